@@ -1,0 +1,16 @@
+use alloc::string::String;
+
+use crate::DType;
+
+/// A type that does not exist, or a conversion that the rules forbid.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its fields")]
+pub enum DTypeError {
+    /// No type has this name.
+    #[error("unknown dtype {name:?}")]
+    UnknownName { name: String },
+    /// The conversion would drop an imaginary part, or involves a float8 type.
+    #[error("cannot convert {from} to {to}")]
+    Unconvertible { from: DType, to: DType },
+}

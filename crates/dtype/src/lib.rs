@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+#![no_std]
+
+extern crate alloc;
+
+mod boolean;
+mod element;
+mod error;
+mod rounding;
+mod table;
+mod value;
+
+pub use boolean::Bool;
+pub use element::{Element, Scalar, Visitor};
+pub use error::DTypeError;
+pub use half::{bf16, f16};
+pub use num_complex::Complex;
+pub use table::{DType, Kind, float8};
+pub use value::{Value, cast};
