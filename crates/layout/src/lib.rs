@@ -1,0 +1,32 @@
+#![doc = include_str!("../README.md")]
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod axes;
+mod dims;
+mod error;
+mod grid;
+mod integer;
+mod layout;
+mod offsets;
+mod ops;
+mod overlap;
+mod repeat;
+mod reshape;
+mod slice;
+
+pub use dims::{Dims, Indices};
+pub use error::LayoutError;
+pub use integer::Integer;
+pub use layout::{Layout, MAX_RANK, Order};
+pub use offsets::Offsets;
+pub use ops::{LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
+pub use repeat::broadcast_shapes;
+pub use slice::{SliceItem, SliceRange};
+
+/// One value for each axis, on the stack for all common ranks.
+type PerAxis<T> = smallvec::SmallVec<[T; 6]>;
+
+type Result<T, E = LayoutError> = core::result::Result<T, E>;

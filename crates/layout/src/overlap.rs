@@ -1,0 +1,115 @@
+//! Which index lies at an offset, and whether two do.
+//!
+//! Both are bounded knapsack problems. Taking the axes by falling stride leaves one candidate at
+//! each level for any layout that slicing and permuting can make, so the search is linear in the
+//! rank. Only hand-made interleaved strides branch, and those get a fixed budget.
+
+use core::cmp::Reverse;
+
+use crate::{Dims, Layout, LayoutError, PerAxis, Result};
+
+const BUDGET: u32 = 1 << 18;
+
+#[derive(Clone, Copy)]
+struct Term {
+    axis: usize,
+    stride: i128,
+    last: i128,
+    /// How far the terms after this one reach together.
+    rest: i128,
+}
+
+struct Search {
+    /// Whether steps are differences of two indices, which can be negative and must not all be 0.
+    differences: bool,
+    budget: u32,
+    steps: PerAxis<i128>,
+}
+
+impl Search {
+    /// Whether steps along `terms` can add up to `target`, or `None` when the budget runs out.
+    fn reaches(&mut self, terms: &[Term], target: i128) -> Option<bool> {
+        let Some((&Term { axis, stride, last, rest }, terms)) = terms.split_first() else {
+            return Some(target == 0 && (!self.differences || self.steps.iter().any(|&s| s != 0)));
+        };
+        let (least, rest_least) = if self.differences { (-last, -rest) } else { (0, 0) };
+        let low = least.max(-(rest - target).div_euclid(stride));
+        for step in low..=last.min((target - rest_least).div_euclid(stride)) {
+            self.budget = self.budget.checked_sub(1)?;
+            self.steps[axis] = step;
+            if self.reaches(terms, target - step * stride)? {
+                return Some(true);
+            }
+        }
+        Some(false)
+    }
+}
+
+impl Layout {
+    /// The axes that move through memory, by falling stride.
+    fn terms(&self) -> PerAxis<Term> {
+        let moving = self.axes().enumerate().filter(|&(_, (len, stride))| len > 1 && stride != 0);
+        let term = |(axis, (len, stride)): (usize, (usize, isize))| Term {
+            axis,
+            stride: stride.unsigned_abs() as i128,
+            last: len as i128 - 1,
+            rest: 0,
+        };
+        let mut terms: PerAxis<Term> = moving.map(term).collect();
+        terms.sort_unstable_by_key(|term| Reverse(term.stride));
+        let mut rest = 0;
+        for term in terms.iter_mut().rev() {
+            term.rest = rest;
+            rest += term.last * term.stride;
+        }
+        terms
+    }
+
+    fn search(&self, differences: bool) -> Search {
+        Search { differences, budget: BUDGET, steps: PerAxis::from_elem(0, self.rank()) }
+    }
+
+    /// Whether two indices may share an offset. `false` is always exact.
+    ///
+    /// So is `true`, except for interleaved strides so intricate that a bounded search cannot
+    /// settle the question. No view operation makes those.
+    pub fn may_overlap(&self) -> bool {
+        if self.is_contiguous(crate::Order::RowMajor) {
+            return false;
+        }
+        if self.axes().any(|(len, stride)| len > 1 && stride == 0) {
+            return true;
+        }
+        let terms = self.terms();
+        !terms.iter().all(|term| term.stride > term.rest)
+            && self.search(true).reaches(&terms, 0) != Some(false)
+    }
+
+    /// Checks that no two indices share an offset, as a mutable view needs.
+    ///
+    /// # Errors
+    /// [`LayoutError::Overlapping`] if the layout [may overlap](Self::may_overlap).
+    pub fn check_disjoint(&self) -> Result<()> {
+        if !self.may_overlap() {
+            return Ok(());
+        }
+        Err(LayoutError::Overlapping { shape: self.shape.to_vec(), strides: self.strides.to_vec() })
+    }
+
+    /// An index whose element lies at `offset`: the inverse of [`offset_of`](Self::offset_of).
+    ///
+    /// # Errors
+    /// If no element lies there, or the search of [`may_overlap`](Self::may_overlap) gives up.
+    pub fn index_of(&self, offset: usize) -> Result<Dims> {
+        let (span, mut search) = (self.span(), self.search(false));
+        if !span.contains(&offset)
+            || search.reaches(&self.terms(), (offset - span.start) as i128) != Some(true)
+        {
+            return Err(LayoutError::NoSuchOffset { offset });
+        }
+        let index = self.axes().zip(search.steps).map(|((len, stride), steps)| {
+            if stride < 0 { len - 1 - steps as usize } else { steps as usize }
+        });
+        Ok(Dims(index.collect()))
+    }
+}

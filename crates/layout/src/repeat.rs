@@ -1,0 +1,55 @@
+//! Operations that show one element at several indices.
+
+use crate::layout::check_shape;
+use crate::{Dims, Layout, LayoutError, PerAxis, Result};
+
+/// The shape that both `a` and `b` broadcast to, by NumPy's rule.
+///
+/// # Errors
+/// If two extents differ and neither is 1, or the common shape is too large.
+pub fn broadcast_shapes(a: impl AsRef<[usize]>, b: impl AsRef<[usize]>) -> Result<Dims> {
+    let (a, b) = (a.as_ref(), b.as_ref());
+    let (short, long) = if a.len() < b.len() { (a, b) } else { (b, a) };
+    let mut common = PerAxis::from_slice(long);
+    for (common, &len) in common.iter_mut().rev().zip(short.iter().rev()) {
+        if *common == 1 {
+            *common = len;
+        } else if len != 1 && len != *common {
+            return Err(LayoutError::NotBroadcastable { from: a.to_vec(), to: b.to_vec() });
+        }
+    }
+    check_shape(&common)?;
+    Ok(Dims(common))
+}
+
+impl Layout {
+    pub(crate) fn apply_broadcast(&mut self, shape: &[usize]) -> Result<()> {
+        check_shape(shape)?;
+        let mismatch = || LayoutError::NotBroadcastable { from: self.shape.to_vec(), to: shape.to_vec() };
+        let added = shape.len().checked_sub(self.rank()).ok_or_else(mismatch)?;
+        let mut strides = PerAxis::from_elem(0, shape.len());
+        for (axis, (len, stride)) in (added..).zip(self.axes()) {
+            if len == shape[axis] {
+                strides[axis] = stride;
+            } else if len != 1 {
+                return Err(mismatch());
+            }
+        }
+        (self.shape, self.strides) = (PerAxis::from_slice(shape), strides);
+        self.settle();
+        Ok(())
+    }
+
+    pub(crate) fn apply_windows(&mut self, axis: usize, size: usize, step: usize) -> Result<()> {
+        let (len, stride) = (self.shape[axis], self.strides[axis]);
+        let slack = len.checked_sub(size).ok_or(LayoutError::WindowTooLong { size, axis, len })?;
+        let mut windows = self.clone();
+        windows.shape[axis] = slack.checked_div(step).ok_or(LayoutError::ZeroStep { axis })? + 1;
+        windows.strides[axis] = stride.wrapping_mul(step as isize);
+        windows.push(size, stride);
+        check_shape(&windows.shape)?;
+        windows.settle();
+        *self = windows;
+        Ok(())
+    }
+}
