@@ -1,0 +1,11 @@
+#![doc = include_str!("../README.md")]
+
+mod allocator;
+mod buffer;
+mod pool;
+mod system;
+
+pub use allocator::{ALIGNMENT, AllocError, Allocator};
+pub use buffer::{Buffer, UninitBuffer};
+pub use pool::Pool;
+pub use system::SystemAllocator;
