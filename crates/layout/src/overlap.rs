@@ -6,7 +6,7 @@
 
 use core::cmp::Reverse;
 
-use crate::{Dims, Layout, LayoutError, PerAxis, Result};
+use crate::{Dims, Layout, LayoutError, Order, PerAxis, Result};
 
 const BUDGET: u32 = 1 << 18;
 
@@ -69,20 +69,28 @@ impl Layout {
         Search { differences, budget: BUDGET, steps: PerAxis::from_elem(0, self.rank()) }
     }
 
+    /// Whether an axis of length 2 or more has stride 0.
+    fn is_broadcast(&self) -> bool {
+        self.axes().any(|(len, stride)| len > 1 && stride == 0)
+    }
+
+    /// Whether each axis steps clear of all that the finer ones reach.
+    ///
+    /// Such a layout cannot overlap, and [`LayoutOps`](crate::LayoutOps) keep a layout nested.
+    #[inline]
+    pub fn is_nested(&self) -> bool {
+        self.is_contiguous(Order::RowMajor)
+            || !self.is_broadcast() && self.terms().iter().all(|term| term.stride > term.rest)
+    }
+
     /// Whether two indices may share an offset. `false` is always exact.
     ///
     /// So is `true`, except for interleaved strides so intricate that a bounded search cannot
-    /// settle the question. No view operation makes those.
+    /// settle the question.
+    #[inline]
     pub fn may_overlap(&self) -> bool {
-        if self.is_contiguous(crate::Order::RowMajor) {
-            return false;
-        }
-        if self.axes().any(|(len, stride)| len > 1 && stride == 0) {
-            return true;
-        }
-        let terms = self.terms();
-        !terms.iter().all(|term| term.stride > term.rest)
-            && self.search(true).reaches(&terms, 0) != Some(false)
+        !self.is_nested()
+            && (self.is_broadcast() || self.search(true).reaches(&self.terms(), 0) != Some(false))
     }
 
     /// Checks that no two indices share an offset, as a mutable view needs.
