@@ -1,0 +1,130 @@
+//! The CPU engine. `docs/copy.md` explains it.
+//!
+//! # Invariants
+//!
+//! - **C1.** Whoever runs a [`Job`] promises that the source elements of its nest are readable,
+//!   with their whole span if the job was told so, that the destination elements are writable and
+//!   distinct, and that no destination element is a source element.
+//! - **C2.** Every tier in a job came from a [`Tuning`], or is narrower than one that did, so the
+//!   processor supports it.
+//! - **C3.** Tiles partition the nest, so threads that take different tiles write different bytes.
+
+mod band;
+mod cache;
+mod cells;
+mod convert;
+mod drain;
+mod kernels;
+mod loops;
+mod output;
+mod pipeline;
+mod prefetch;
+mod simd;
+mod threads;
+mod tiling;
+
+use std::fmt;
+
+use restride_dtype::DType;
+use restride_layout::Layout;
+
+pub use self::cache::last_level_cache;
+use self::convert::Converter;
+pub use self::convert::check_values;
+use self::loops::Loops;
+use self::output::Output;
+use self::pipeline::Pipeline;
+use crate::nest::Nest;
+use crate::{Conversion, CopyError, Result, Tuning};
+
+/// A planned copy. It holds no addresses.
+#[derive(Clone, Debug)]
+pub struct Job {
+    nest: Nest,
+    converter: Option<Converter>,
+    route: Route,
+}
+
+#[derive(Clone, Debug)]
+enum Route {
+    /// Straight from source to destination, with nothing to set up.
+    Loops(Loops),
+    /// Tile by tile, with reading, rearranging and writing overlapped.
+    Pipeline(Box<Pipeline>),
+}
+
+/// Checks that the span of a layout, in elements of `size` bytes, leaves room for arithmetic.
+pub fn check_span(layout: &Layout, size: usize) -> Result<()> {
+    let elements = layout.span().end;
+    match elements.checked_mul(size) {
+        Some(bytes) if bytes <= isize::MAX as usize >> (usize::BITS / 16 - 2) => Ok(()),
+        _ => Err(CopyError::TooLarge { elements, size }),
+    }
+}
+
+impl Job {
+    /// Plans to move elements of `size` bytes. Both layouts must fit in memory at that size.
+    #[inline]
+    pub fn moving(src: &Layout, gaps_readable: bool, dst: &Layout, size: usize) -> Result<Self> {
+        Ok(Self::new(Nest::new(src, dst, size)?, gaps_readable, None, Tuning::current()))
+    }
+
+    /// Plans to convert elements. A conversion that varies along an axis needs a nested `dst`.
+    pub fn converting(
+        src: &Layout,
+        from: DType,
+        gaps_readable: bool,
+        dst: &Layout,
+        to: DType,
+        conversion: &Conversion,
+    ) -> Result<Self> {
+        let affine = conversion.resolve(from, to, dst)?;
+        if from.size() > to.size() {
+            check_span(dst, from.size())?;
+        }
+        let (nest, tuning) = (Nest::new(src, dst, from.size())?, Tuning::current());
+        let converts = nest.cell != 0 && (from != to || affine.is_some());
+        let converter = converts.then(|| Converter::new(from, to, affine, dst, tuning.tier)).flatten();
+        Ok(Self::new(nest, gaps_readable, converter, tuning))
+    }
+
+    #[inline]
+    fn new(nest: Nest, gaps_readable: bool, converter: Option<Converter>, tuning: Tuning) -> Self {
+        let loops = Loops::new(&nest, converter.as_ref(), tuning.tier);
+        let bytes = nest.bytes();
+        let traffic = bytes + converter.as_ref().map_or(bytes, |c| c.converted(bytes as isize) as usize);
+        let large = traffic >= tuning.stream_threshold.min(tuning.bytes_per_thread);
+        let pipeline = match bytes > 0 && (large || !loops.suffices(&nest)) {
+            true => Pipeline::new(&nest, gaps_readable, converter.as_ref(), traffic, tuning, loops.cost(&nest)),
+            false => None,
+        };
+        Self { nest, converter, route: pipeline.map_or(Route::Loops(loops), Route::Pipeline) }
+    }
+
+    /// # Safety
+    /// C1, for the layouts that the job was planned with.
+    #[inline]
+    pub unsafe fn run(&self, src: *const u8, dst: *mut u8) {
+        let output = Output { base: dst, converter: self.converter.as_ref() };
+        // SAFETY: C1 is passed on.
+        unsafe {
+            match &self.route {
+                Route::Loops(loops) => loops.run(&self.nest, src, output),
+                Route::Pipeline(pipeline) => pipeline.run(src, output),
+            }
+        }
+    }
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "nest     {}", self.nest)?;
+        if let Some(converter) = &self.converter {
+            writeln!(f, "convert  {converter}")?;
+        }
+        match &self.route {
+            Route::Loops(loops) => loops.fmt(f),
+            Route::Pipeline(pipeline) => pipeline.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+use std::fmt;
+use std::marker::PhantomData;
+
+use bytemuck::NoUninit;
+use restride_dtype::{DType, Element, Scalar};
+use restride_layout::Layout;
+
+use crate::conversion::Rule;
+use crate::cpu::{self, Job, check_span};
+use crate::views::reading_for;
+use crate::{Conversion, CopyError, RawSource, Result};
+
+/// A copy that is planned once, and then run on any buffers that fit its layouts.
+///
+/// It keeps the [`Tuning`](crate::Tuning) that was current when it was made, and prints what it
+/// will do. The printed form is for people, and may change.
+///
+/// ```
+/// use restride_copy::Plan;
+/// use restride_copy::layout::{Layout, LayoutOps};
+///
+/// let plan = Plan::copy(&Layout::row_major([2, 3])?.transpose(), &Layout::row_major([3, 2])?)?;
+/// let mut out = [0; 6];
+/// plan.run(&[1, 2, 3, 4, 5, 6], &mut out)?;
+/// assert_eq!(out, [1, 4, 2, 5, 3, 6]);
+/// assert!(plan.run(&[1, 2, 3], &mut out).is_err());
+/// # Ok::<(), restride_copy::CopyError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Plan<S, D = S> {
+    job: Job,
+    src: Layout,
+    dst: Layout,
+    /// The pair of types, if values must be checked before each run.
+    checked: Option<(DType, DType)>,
+    types: PhantomData<fn(S) -> D>,
+}
+
+impl<T: NoUninit> Plan<T> {
+    /// Plans a copy of plain elements of any size. `src` is broadcast to the shape of `dst`.
+    ///
+    /// # Errors
+    /// If the shapes do not broadcast, `dst` can reach one element twice, or a layout is larger
+    /// than any buffer.
+    pub fn copy(src: &Layout, dst: &Layout) -> Result<Self> {
+        Self::new(src, dst, None, || Job::moving(src, true, dst, size_of::<T>()))
+    }
+}
+
+impl<S: Scalar, D: Scalar> Plan<S, D> {
+    /// Plans a copy that converts.
+    ///
+    /// # Errors
+    /// As for [`copy`](Plan::copy), or if the conversion does not fit the types or the shape. A
+    /// scale for each index needs a destination that [is nested](Layout::is_nested).
+    pub fn convert(src: &Layout, dst: &Layout, conversion: &Conversion) -> Result<Self> {
+        if conversion.is_per_axis() && !dst.is_nested() {
+            return Err(CopyError::InterleavedAxes { strides: dst.strides().to_vec() });
+        }
+        let ((from, conversion), to) = (reading_for::<D>(S::Element::DTYPE, conversion), D::Element::DTYPE);
+        let checked = (conversion.0 == Rule::Checked && !dst.is_empty()).then_some((from, to));
+        Self::new(src, dst, checked, || Job::converting(src, from, true, dst, to, conversion))
+    }
+}
+
+impl<S, D> Plan<S, D> {
+    fn new(src: &Layout, dst: &Layout, checked: Option<(DType, DType)>, job: impl FnOnce() -> Result<Job>) -> Result<Self> {
+        check_span(src, size_of::<S>())?;
+        check_span(dst, size_of::<D>())?;
+        dst.check_disjoint()?;
+        Ok(Self { job: job()?, src: src.clone(), dst: dst.clone(), checked, types: PhantomData })
+    }
+
+    /// Runs the copy. The layouts count from the start of each slice.
+    ///
+    /// # Errors
+    /// If a slice is too short for its layout, or a checked conversion would change a value.
+    /// Nothing is written then.
+    pub fn run(&self, src: &[S], dst: &mut [D]) -> Result<()> {
+        self.src.check_fits(src.len())?;
+        self.dst.check_fits(dst.len())?;
+        // SAFETY: the slices cover the layouts that the job was planned for, gaps included.
+        unsafe {
+            if let Some((from, to)) = self.checked {
+                cpu::check_values(RawSource::new(src.as_ptr().cast(), &self.src, from), to)?;
+            }
+            self.job.run(src.as_ptr().cast(), dst.as_mut_ptr().cast());
+        }
+        Ok(())
+    }
+}
+
+impl<S, D> fmt::Display for Plan<S, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.job.fmt(f)
+    }
+}

@@ -1,0 +1,205 @@
+//! The safe calls on views.
+
+use std::any::TypeId;
+use std::mem::MaybeUninit;
+
+use bytemuck::NoUninit;
+use restride_dtype::{DType, Element, Scalar};
+use restride_layout::{Layout, LayoutOps, Order};
+use restride_view::{View, ViewMut};
+
+use crate::conversion::Rule;
+use crate::cpu::Job;
+use crate::raw::copy_disjoint;
+use crate::spare::spare_vec;
+use crate::{Conversion, RawDestination, RawSource, Result};
+
+pub trait Sealed {}
+
+impl<T> Sealed for View<'_, T> {}
+impl<T> Sealed for ViewMut<'_, T> {}
+
+/// Writes into a [`ViewMut`] from a [`View`], which is broadcast to its shape. Sealed.
+///
+/// A call that fails has written nothing.
+pub trait CopyFrom<T: NoUninit>: Sealed {
+    /// Copies plain elements of any size.
+    ///
+    /// # Errors
+    /// If `src` does not broadcast to this shape.
+    fn copy_from(&mut self, src: &View<'_, T>) -> Result<()>;
+
+    /// Copies elements of another type, as `conversion` says.
+    ///
+    /// # Errors
+    /// If `src` does not broadcast to this shape, or the conversion is refused.
+    fn convert_from<S: Scalar>(&mut self, src: &View<'_, S>, conversion: &Conversion) -> Result<()>
+    where
+        T: Scalar;
+
+    /// Copies elements of another type, by the plain rules.
+    ///
+    /// # Errors
+    /// If `src` does not broadcast to this shape, or the rules forbid the pair of types.
+    fn cast_from<S: Scalar>(&mut self, src: &View<'_, S>) -> Result<()>
+    where
+        T: Scalar,
+    {
+        self.convert_from(src, &Conversion::plain())
+    }
+
+    /// Sets every element to `value`.
+    fn fill(&mut self, value: T) {
+        self.copy_from(&View::scalar(&value)).expect("rank 0 broadcasts to every shape");
+    }
+}
+
+/// Writes every element of an uninitialised [`ViewMut`], and gives it back initialised. Sealed.
+pub trait InitFrom<'a, T: NoUninit>: Sealed + Sized {
+    /// As [`CopyFrom::copy_from`].
+    ///
+    /// # Errors
+    /// If `src` does not broadcast to this shape.
+    fn init_copy_from(self, src: &View<'_, T>) -> Result<ViewMut<'a, T>>;
+
+    /// As [`CopyFrom::convert_from`].
+    ///
+    /// # Errors
+    /// If `src` does not broadcast to this shape, or the conversion is refused.
+    fn init_convert_from<S: Scalar>(self, src: &View<'_, S>, conversion: &Conversion) -> Result<ViewMut<'a, T>>
+    where
+        T: Scalar;
+}
+
+/// Collects the elements of a [`View`] in row-major order. Sealed.
+pub trait ToVec<T: NoUninit>: Sealed {
+    /// The elements as they are.
+    ///
+    /// # Errors
+    /// If there is not enough memory.
+    fn to_vec(&self) -> Result<Vec<T>>;
+
+    /// The elements as another type.
+    ///
+    /// # Errors
+    /// If there is not enough memory, or the rules forbid the pair of types.
+    fn to_vec_as<U: Scalar>(&self) -> Result<Vec<U>>
+    where
+        T: Scalar;
+}
+
+/// # Safety
+/// The elements that `layout` places after `base` are distinct, writable, and not in `src`.
+#[inline]
+unsafe fn copy<T: NoUninit>(src: &View<'_, T>, base: *mut T, layout: &Layout) -> Result<()> {
+    // SAFETY: the view vouches for its elements, which have no padding, and for its gaps.
+    unsafe {
+        Job::moving(src.layout(), src.gaps_readable(), layout, size_of::<T>())?.run(src.base_ptr().cast(), base.cast());
+    }
+    Ok(())
+}
+
+/// The type to read a source as, and how, so that what is written is a valid `D`.
+///
+/// A stored bool can be any byte, and a copy between equal types keeps bytes. On the way to a Rust
+/// `bool` it is therefore read as a `u8`, whose conversion gives 0 or 1.
+pub(crate) fn reading_for<D: Scalar>(from: DType, conversion: &Conversion) -> (DType, &Conversion) {
+    const PLAIN: &Conversion = &Conversion::plain();
+    let keeps_bytes = from == DType::Bool && !matches!(conversion.0, Rule::Affine { .. });
+    if keeps_bytes && TypeId::of::<D>() == TypeId::of::<bool>() { (DType::U8, PLAIN) } else { (from, conversion) }
+}
+
+/// # Safety
+/// `src` is as [`copy_raw`](crate::copy_raw) needs it, and the destination as [`copy`] does.
+unsafe fn convert<D: Scalar>(src: RawSource<'_>, base: *mut D, layout: &Layout, conversion: &Conversion) -> Result<()> {
+    let (dtype, conversion) = reading_for::<D>(src.dtype, conversion);
+    let dst = RawDestination::new(base.cast(), layout, D::Element::DTYPE);
+    // SAFETY: the caller's contract.
+    unsafe { copy_disjoint(RawSource { dtype, ..src }, dst, conversion) }
+}
+
+/// # Safety
+/// If `fill` succeeds, it has written every element of the layout.
+unsafe fn collect<T>(like: &Layout, fill: impl FnOnce(*mut T, &Layout) -> Result<()>) -> Result<Vec<T>> {
+    let mut vec = spare_vec(like.len())?;
+    fill(vec.as_mut_ptr(), &like.packed(Order::RowMajor))?;
+    // SAFETY: the caller's contract.
+    unsafe { vec.set_len(like.len()) };
+    Ok(vec)
+}
+
+impl<'a, T: Scalar> From<&'a View<'_, T>> for RawSource<'a> {
+    #[inline]
+    fn from(view: &'a View<'_, T>) -> Self {
+        Self::new(view.base_ptr().cast(), view.layout(), T::Element::DTYPE).with_gaps_readable(view.gaps_readable())
+    }
+}
+
+impl RawSource<'_> {
+    /// The elements in row-major order, converted to `U`.
+    ///
+    /// # Errors
+    /// If there is not enough memory, or the rules forbid the pair of types.
+    ///
+    /// # Safety
+    /// The source must be as [`copy_raw`](crate::copy_raw) needs it.
+    pub unsafe fn to_vec_as<U: Scalar>(self) -> Result<Vec<U>> {
+        // SAFETY: the caller vouches for the source. The `Vec` is new, and the copy fills it.
+        unsafe { collect(self.layout, |base, layout| convert(self, base, layout, &Conversion::plain())) }
+    }
+}
+
+impl<T: NoUninit> CopyFrom<T> for ViewMut<'_, T> {
+    #[inline]
+    fn copy_from(&mut self, src: &View<'_, T>) -> Result<()> {
+        // SAFETY: a mutable view's elements are distinct, and borrowed by nothing else.
+        unsafe { copy(src, self.base_mut_ptr(), self.layout()) }
+    }
+
+    #[inline]
+    fn convert_from<S: Scalar>(&mut self, src: &View<'_, S>, conversion: &Conversion) -> Result<()>
+    where
+        T: Scalar,
+    {
+        // SAFETY: as above.
+        unsafe { convert(src.into(), self.base_mut_ptr(), self.layout(), conversion) }
+    }
+}
+
+impl<'a, T: NoUninit> InitFrom<'a, T> for ViewMut<'a, MaybeUninit<T>> {
+    fn init_copy_from(mut self, src: &View<'_, T>) -> Result<ViewMut<'a, T>> {
+        let base = self.base_mut_ptr().cast();
+        // SAFETY: a mutable view's elements are distinct and its own. The copy initialises them.
+        unsafe {
+            copy(src, base, self.layout())?;
+            Ok(ViewMut::from_raw_parts(base, self.layout().clone()))
+        }
+    }
+
+    fn init_convert_from<S: Scalar>(mut self, src: &View<'_, S>, conversion: &Conversion) -> Result<ViewMut<'a, T>>
+    where
+        T: Scalar,
+    {
+        let base = self.base_mut_ptr().cast();
+        // SAFETY: as above.
+        unsafe {
+            convert(src.into(), base, self.layout(), conversion)?;
+            Ok(ViewMut::from_raw_parts(base, self.layout().clone()))
+        }
+    }
+}
+
+impl<T: NoUninit> ToVec<T> for View<'_, T> {
+    fn to_vec(&self) -> Result<Vec<T>> {
+        // SAFETY: the `Vec` is new, and the copy fills it.
+        unsafe { collect(self.layout(), |base, layout| copy(self, base, layout)) }
+    }
+
+    fn to_vec_as<U: Scalar>(&self) -> Result<Vec<U>>
+    where
+        T: Scalar,
+    {
+        // SAFETY: the view vouches for its elements and gaps.
+        unsafe { RawSource::from(self).to_vec_as() }
+    }
+}

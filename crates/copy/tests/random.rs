@@ -1,0 +1,193 @@
+//! Random copies on every tier and tuning, against the oracle.
+
+mod support;
+
+use fastrand::Rng;
+use restride_copy::dtype::{DType, Kind};
+use restride_copy::layout::{Layout, LayoutOps};
+use restride_copy::view::{View, ViewMut};
+use restride_copy::{Conversion, CopyFrom, Plan, RawDestination, RawSource, copy_raw};
+use support::fenced::{Against, Fenced};
+use support::oracle::{self, Factors};
+use support::{layouts, seeds, tunings};
+
+fn noise(rng: &mut Rng, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    rng.fill(&mut bytes);
+    bytes
+}
+
+/// Source bytes against a fence, and a destination with guard bytes or a fence round it.
+struct Buffers {
+    src: Fenced,
+    dst: Fenced,
+    before: Vec<u8>,
+    guard: usize,
+}
+
+impl Buffers {
+    fn new(rng: &mut Rng, src_bytes: usize, dst_bytes: usize, size: usize) -> Self {
+        let against = |rng: &mut Rng| if rng.bool() { Against::Start } else { Against::End };
+        let guard = if rng.bool() { size * rng.usize(1..70) } else { 0 };
+        let before = noise(rng, dst_bytes + 2 * guard);
+        let src = Fenced::new(&noise(rng, src_bytes), against(rng));
+        Self { src, dst: Fenced::new(&before, against(rng)), before, guard }
+    }
+}
+
+fn check_move<const N: usize>(rng: &mut Rng, src: &Layout, dst: &Layout) {
+    let mut buffers = Buffers::new(rng, src.span().end * N, dst.span().end * N, N);
+    let (guard, mut expected) = (buffers.guard, buffers.before.clone());
+    oracle::copy(N, (&buffers.src, src), (&mut expected[guard..], dst));
+
+    let elements: &[[u8; N]] = bytemuck::cast_slice(&buffers.src);
+    let view = match rng.bool() {
+        true => View::with_layout(elements, src.clone()).unwrap(),
+        // SAFETY: the slice covers the layout. Made this way, the view's gaps are off limits.
+        false => unsafe { View::from_raw_parts(elements.as_ptr(), src.clone()) },
+    };
+    for tuning in tunings() {
+        buffers.dst.copy_from_slice(&buffers.before);
+        let mut out = ViewMut::with_layout(bytemuck::cast_slice_mut(&mut buffers.dst[guard..]), dst.clone()).unwrap();
+        tuning.scope(|| out.copy_from(&view)).unwrap();
+        let plan = || tuning.scope(|| Plan::<[u8; N]>::copy(src, dst)).unwrap();
+        oracle::assert_same(DType::U8, &buffers.dst, &expected, || format!("{src:?} to {dst:?}\n{}", plan()));
+    }
+}
+
+#[test]
+fn moves_of_every_width() {
+    for seed in seeds(2500) {
+        let rng = &mut Rng::with_seed(seed);
+        let most = if seed % 16 == 0 { 300_000 } else { 12_000 };
+        let (src, dst) = layouts::pair(rng, most);
+        let checks = [
+            check_move::<1>,
+            check_move::<1>,
+            check_move::<2>,
+            check_move::<3>,
+            check_move::<4>,
+            check_move::<6>,
+            check_move::<8>,
+            check_move::<12>,
+            check_move::<16>,
+            check_move::<41>,
+        ];
+        checks[rng.usize(..checks.len())](rng, &src, &dst);
+    }
+}
+
+#[test]
+fn short_axes_of_every_count() {
+    let rng = &mut Rng::with_seed(0);
+    for channels in seeds(9).map(|count| count as usize + 2) {
+        let pixels = Layout::row_major([3, rng.usize(200..1500), channels]).unwrap();
+        let planes = Layout::row_major([channels, 3, pixels.shape()[1]]).unwrap();
+        let step = restride_copy::layout::SliceRange::from(..).step(2);
+        let sources = [
+            pixels.clone().permute([2, 0, 1]),
+            planes.permute([1, 2, 0]),
+            pixels.clone().flip(2),
+            pixels.clone().flip(1),
+            pixels.clone().slice_axis(2, ..-1),
+            pixels.clone().slice_axis(1, step),
+        ];
+        for src in sources.map(|src| src.unwrap().rebased()) {
+            for check in [check_move::<1>, check_move::<2>, check_move::<4>, check_move::<8>] {
+                check(rng, &src, &Layout::row_major(src.shape()).unwrap());
+            }
+        }
+    }
+}
+
+#[test]
+fn transposes_with_power_of_two_pitches() {
+    for seed in seeds(12) {
+        let rng = &mut Rng::with_seed(seed);
+        let src = Layout::pitched([rng.usize(60..500), rng.usize(60..500)], 0, 1024).unwrap().transpose();
+        let dst = Layout::pitched(src.shape(), 0, 512).unwrap();
+        [check_move::<1>, check_move::<2>, check_move::<4>, check_move::<8>][seed as usize % 4](rng, &src, &dst);
+    }
+}
+
+fn check_conversion(
+    rng: &mut Rng,
+    (src, from): (&Layout, DType),
+    (dst, to): (&Layout, DType),
+    conversion: &Conversion,
+    factors: Option<Factors<'_>>,
+) {
+    // An odd byte before the source or after it leaves its elements unaligned.
+    let skew = rng.usize(..2);
+    let mut buffers = Buffers::new(rng, src.span().end * from.size() + skew, dst.span().end * to.size(), to.size());
+    let (guard, mut expected) = (buffers.guard, buffers.before.clone());
+    let source = &buffers.src[rng.usize(..=skew)..];
+    oracle::convert((source, src, from), (&mut expected[guard..], dst, to), factors);
+    let source = RawSource::new(source.as_ptr(), src, from).with_gaps_readable(rng.bool());
+    for tuning in tunings() {
+        buffers.dst.copy_from_slice(&buffers.before);
+        let destination = RawDestination::new(buffers.dst[guard..].as_mut_ptr(), dst, to);
+        // SAFETY: both buffers cover their layouts.
+        tuning.scope(|| unsafe { copy_raw(source, destination, conversion) }).unwrap();
+        oracle::assert_same(to, &buffers.dst, &expected, || format!("{from} {src:?} to {to} {dst:?} with {tuning:?}"));
+    }
+}
+
+fn type_pairs() -> impl Iterator<Item = (DType, DType)> {
+    let all = || DType::ALL.iter().copied();
+    all().flat_map(move |from| all().filter(move |&to| from.can_cast(to)).map(move |to| (from, to)))
+}
+
+#[test]
+fn casts_between_every_pair_of_types() {
+    let rng = &mut Rng::with_seed(1);
+    for (from, to) in type_pairs().step_by(if cfg!(miri) { 60 } else { 1 }) {
+        let line = Layout::row_major([rng.usize(300..700)]).unwrap();
+        check_conversion(rng, (&line, from), (&line, to), &Conversion::plain(), None);
+        for _ in seeds(5) {
+            let (src, dst) = layouts::pair(rng, 8000);
+            check_conversion(rng, (&src, from), (&dst, to), &Conversion::plain(), None);
+        }
+    }
+}
+
+#[test]
+fn scales_and_biases_follow_their_axis() {
+    let real = |dtype: DType| !matches!(dtype.kind(), Kind::Complex | Kind::Float8);
+    let pairs: Vec<_> = type_pairs().filter(|&(from, to)| real(from) && real(to)).collect();
+    for seed in seeds(700) {
+        let rng = &mut Rng::with_seed(seed);
+        let (from, to) = if seed % 2 == 0 { (DType::U8, DType::F32) } else { pairs[rng.usize(..pairs.len())] };
+        let (src, dst) = layouts::pair(rng, 20_000);
+        let axis = rng.choice(0..dst.rank()).filter(|_| seed % 5 != 0);
+        let count = axis.map_or(1, |axis| dst.shape()[axis]);
+        let [scales, biases] = [(); 2].map(|()| (0..count).map(|_| rng.f64() * 4.0 - 2.0).collect::<Vec<_>>());
+        let conversion = match axis {
+            Some(axis) => Conversion::affine_along(axis, &scales[..], &biases[..]),
+            None => Conversion::affine(scales[0], biases[0]),
+        };
+        let factors = |index: &[usize]| {
+            let i = axis.map_or(0, |axis| index[axis]);
+            (scales[i], biases[i])
+        };
+        check_conversion(rng, (&src, from), (&dst, to), &conversion, Some(&factors));
+    }
+}
+
+#[test]
+fn overlapping_copies_read_the_source_first() {
+    for seed in seeds(300) {
+        let rng = &mut Rng::with_seed(seed);
+        let (src, dst) = layouts::pair(rng, 3000);
+        let (from, to) = (DType::I16, [DType::I16, DType::I32, DType::U8][rng.usize(..3)]);
+        let shift = rng.usize(..9);
+        let mut bytes = noise(rng, shift + (src.span().end * 2).max(dst.span().end * 4));
+        let mut expected = bytes.clone();
+        oracle::convert((&bytes, &src, from), (&mut expected[shift..], &dst, to), None);
+        let base = bytes.as_mut_ptr();
+        let destination = RawDestination::new(base.wrapping_add(shift), &dst, to);
+        // SAFETY: the buffer covers both layouts.
+        unsafe { copy_raw(RawSource::new(base, &src, from), destination, &Conversion::plain()) }.unwrap();
+        assert_eq!(bytes, expected, "seed {seed}");
+    }
+}

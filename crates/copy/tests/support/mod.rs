@@ -1,0 +1,25 @@
+//! The oracle, random layouts, and memory that notices stray accesses.
+
+#![allow(dead_code, reason = "each test file uses its own part")]
+
+pub mod fenced;
+pub mod layouts;
+pub mod oracle;
+
+use restride_copy::{Tier, Tuning};
+
+/// Every tier as it would run by default, and with streaming, threads or both forced on.
+pub fn tunings() -> Vec<Tuning> {
+    let variants = |tier| {
+        let plain = Tuning::default().with_tier(tier).unwrap();
+        let threaded = plain.with_bytes_per_thread(1);
+        [plain, plain.with_stream_threshold(0), threaded, threaded.with_stream_threshold(0)]
+    };
+    Tier::available().filter(|&tier| !cfg!(miri) || tier == Tier::Portable).flat_map(variants).collect()
+}
+
+/// The seeds of a random test. Interpreters and emulators get fewer.
+pub fn seeds(native: u64) -> std::ops::Range<u64> {
+    let percent = std::env::var("RESTRIDE_TEST_PERCENT").map_or(100, |percent| percent.parse().unwrap());
+    0..if cfg!(miri) { 2 } else { (native * percent / 100).max(1) }
+}
