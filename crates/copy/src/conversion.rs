@@ -14,7 +14,11 @@ pub(crate) enum Rule {
     #[default]
     Plain,
     Checked,
-    Affine { axis: Option<isize>, scales: Vec<f64>, biases: Vec<f64> },
+    Affine {
+        axis: Option<isize>,
+        scales: Vec<f64>,
+        biases: Vec<f64>,
+    },
 }
 
 impl Conversion {
@@ -40,7 +44,11 @@ impl Conversion {
     /// Like [`affine`](Self::affine), with a scale and a bias for each index of a destination axis.
     ///
     /// Either list may instead hold one value for all.
-    pub fn affine_along(axis: impl Integer, scales: impl Into<Vec<f64>>, biases: impl Into<Vec<f64>>) -> Self {
+    pub fn affine_along(
+        axis: impl Integer,
+        scales: impl Into<Vec<f64>>,
+        biases: impl Into<Vec<f64>>,
+    ) -> Self {
         let SliceItem::Index(axis) = axis.into() else { unreachable!("an integer is an index") };
         Self(Rule::Affine { axis: Some(axis), scales: scales.into(), biases: biases.into() })
     }

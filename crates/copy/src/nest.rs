@@ -58,13 +58,21 @@ impl Offset {
 
 /// The position of every trip, in order.
 pub fn offsets(axes: &[Axis]) -> Vec<Offset> {
-    let mut offsets = Vec::with_capacity(count(axes));
-    offsets.push(Offset::default());
+    let mut offsets = vec![Offset::default(); count(axes)];
+    let mut done = 1;
     for &axis in axes {
-        let inner = offsets.len();
-        for i in 0..inner * (axis.len - 1) {
-            offsets.push(offsets[i].moved(axis, 1));
+        let (inner, rest) = offsets[..done * axis.len].split_at_mut(done);
+        if let [_] = inner {
+            rest.iter_mut().zip(1..).for_each(|(offset, i)| *offset = offset.moved(axis, i));
+        } else {
+            for (block, i) in rest.chunks_exact_mut(done).zip(1..) {
+                block
+                    .iter_mut()
+                    .zip(&*inner)
+                    .for_each(|(offset, first)| *offset = first.moved(axis, i));
+            }
         }
+        done *= axis.len;
     }
     offsets
 }
@@ -122,9 +130,15 @@ pub struct Nest {
 ///
 /// As in NumPy's `copyto`, the source may also have extra leading axes of length 1.
 #[inline]
-pub fn broadcast_strides<'a>(src: &'a Layout, dst: &'a Layout) -> Result<impl Iterator<Item = isize> + 'a> {
+pub fn broadcast_strides<'a>(
+    src: &'a Layout,
+    dst: &'a Layout,
+) -> Result<impl Iterator<Item = isize> + 'a> {
     let lens = |layout: &'a Layout| layout.shape().iter().rev().copied();
-    if !lens(src).zip(lens(dst).chain(std::iter::repeat(1))).all(|(from, to)| from == to || from == 1) {
+    if !lens(src)
+        .zip(lens(dst).chain(std::iter::repeat(1)))
+        .all(|(from, to)| from == to || from == 1)
+    {
         let (from, to) = (src.shape().to_vec(), dst.shape().to_vec());
         return Err(LayoutError::NotBroadcastable { from, to }.into());
     }
@@ -142,7 +156,8 @@ impl Nest {
             return Ok(nest);
         }
         let bytes = |elements: isize| elements * size as isize;
-        nest.start = Offset { src: bytes(src.offset() as isize), dst: bytes(dst.offset() as isize) };
+        nest.start =
+            Offset { src: bytes(src.offset() as isize), dst: bytes(dst.offset() as isize) };
         for ((&len, &dst), src) in dst.shape().iter().zip(dst.strides()).rev().zip(src_strides) {
             if len > 1 {
                 let mut axis = Axis { len, src: bytes(src), dst: bytes(dst) };
@@ -167,7 +182,9 @@ impl Nest {
         for i in 0..axes.len() {
             let axis = axes[i];
             let inner = if kept == 0 { &mut cell } else { &mut axes[kept - 1] };
-            if axis.dst == inner.dst_end() && Some(axis.src) == inner.src.checked_mul(inner.len as isize) {
+            if axis.dst == inner.dst_end()
+                && Some(axis.src) == inner.src.checked_mul(inner.len as isize)
+            {
                 inner.len *= axis.len;
             } else {
                 axes[kept] = axis;

@@ -57,14 +57,20 @@ impl<S: Scalar, D: Scalar> Plan<S, D> {
         if conversion.is_per_axis() && !dst.is_nested() {
             return Err(CopyError::InterleavedAxes { strides: dst.strides().to_vec() });
         }
-        let ((from, conversion), to) = (reading_for::<D>(S::Element::DTYPE, conversion), D::Element::DTYPE);
+        let ((from, conversion), to) =
+            (reading_for::<D>(S::Element::DTYPE, conversion), D::Element::DTYPE);
         let checked = (conversion.0 == Rule::Checked && !dst.is_empty()).then_some((from, to));
         Self::new(src, dst, checked, || Job::converting(src, from, true, dst, to, conversion))
     }
 }
 
 impl<S, D> Plan<S, D> {
-    fn new(src: &Layout, dst: &Layout, checked: Option<(DType, DType)>, job: impl FnOnce() -> Result<Job>) -> Result<Self> {
+    fn new(
+        src: &Layout,
+        dst: &Layout,
+        checked: Option<(DType, DType)>,
+        job: impl FnOnce() -> Result<Job>,
+    ) -> Result<Self> {
         check_span(src, size_of::<S>())?;
         check_span(dst, size_of::<D>())?;
         dst.check_disjoint()?;

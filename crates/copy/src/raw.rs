@@ -68,7 +68,11 @@ fn addresses(base: *const u8, layout: &Layout, dtype: DType) -> Range<usize> {
 /// The elements of `src` must be initialised and valid for reads, as must its whole span if its
 /// gaps are readable. The elements of `dst` must be valid for writes. Each side must lie in one
 /// allocation with its base.
-pub unsafe fn copy_raw(src: RawSource<'_>, dst: RawDestination<'_>, conversion: &Conversion) -> Result<()> {
+pub unsafe fn copy_raw(
+    src: RawSource<'_>,
+    dst: RawDestination<'_>,
+    conversion: &Conversion,
+) -> Result<()> {
     dst.layout.check_disjoint()?;
     let read = addresses(src.base, src.layout, src.dtype);
     let written = addresses(dst.base, dst.layout, dst.dtype);
@@ -84,12 +88,23 @@ pub unsafe fn copy_raw(src: RawSource<'_>, dst: RawDestination<'_>, conversion: 
 
 /// # Safety
 /// As for [`copy_raw`], and no element of `dst` is an element of `src`, or reached twice.
-pub(crate) unsafe fn copy_disjoint(src: RawSource<'_>, dst: RawDestination<'_>, conversion: &Conversion) -> Result<()> {
+pub(crate) unsafe fn copy_disjoint(
+    src: RawSource<'_>,
+    dst: RawDestination<'_>,
+    conversion: &Conversion,
+) -> Result<()> {
     if conversion.is_per_axis() && !dst.layout.is_nested() {
         // SAFETY: the caller's contract. The temporary is nested, as `Job` needs.
         return unsafe { copy_through_temporary(src, dst, conversion) };
     }
-    let job = Job::converting(src.layout, src.dtype, src.gaps_readable, dst.layout, dst.dtype, conversion)?;
+    let job = Job::converting(
+        src.layout,
+        src.dtype,
+        src.gaps_readable,
+        dst.layout,
+        dst.dtype,
+        conversion,
+    )?;
     // SAFETY: the caller's contract, and the job was planned for these layouts.
     unsafe {
         if conversion.0 == Rule::Checked && !dst.layout.is_empty() {
@@ -102,8 +117,13 @@ pub(crate) unsafe fn copy_disjoint(src: RawSource<'_>, dst: RawDestination<'_>, 
 
 /// # Safety
 /// As for [`copy_raw`], and no element of `dst` is reached twice.
-unsafe fn copy_through_temporary(src: RawSource<'_>, dst: RawDestination<'_>, conversion: &Conversion) -> Result<()> {
-    let unchanged = (src.base, src.layout, src.dtype) == (dst.base.cast_const(), dst.layout, dst.dtype);
+unsafe fn copy_through_temporary(
+    src: RawSource<'_>,
+    dst: RawDestination<'_>,
+    conversion: &Conversion,
+) -> Result<()> {
+    let unchanged =
+        (src.base, src.layout, src.dtype) == (dst.base.cast_const(), dst.layout, dst.dtype);
     if unchanged && !matches!(conversion.0, Rule::Affine { .. }) {
         return Ok(());
     }

@@ -116,7 +116,11 @@ impl Tuning {
     /// # Errors
     /// If the processor cannot run it.
     pub fn with_tier(self, tier: Tier) -> Result<Self> {
-        if tier.is_available() { Ok(Self { tier, ..self }) } else { Err(CopyError::UnavailableTier { tier }) }
+        if tier.is_available() {
+            Ok(Self { tier, ..self })
+        } else {
+            Err(CopyError::UnavailableTier { tier })
+        }
     }
 
     /// Uses at most this many threads, the caller's included, and never more than the current

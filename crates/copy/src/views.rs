@@ -66,7 +66,11 @@ pub trait InitFrom<'a, T: NoUninit>: Sealed + Sized {
     ///
     /// # Errors
     /// If `src` does not broadcast to this shape, or the conversion is refused.
-    fn init_convert_from<S: Scalar>(self, src: &View<'_, S>, conversion: &Conversion) -> Result<ViewMut<'a, T>>
+    fn init_convert_from<S: Scalar>(
+        self,
+        src: &View<'_, S>,
+        conversion: &Conversion,
+    ) -> Result<ViewMut<'a, T>>
     where
         T: Scalar;
 }
@@ -94,7 +98,8 @@ pub trait ToVec<T: NoUninit>: Sealed {
 unsafe fn copy<T: NoUninit>(src: &View<'_, T>, base: *mut T, layout: &Layout) -> Result<()> {
     // SAFETY: the view vouches for its elements, which have no padding, and for its gaps.
     unsafe {
-        Job::moving(src.layout(), src.gaps_readable(), layout, size_of::<T>())?.run(src.base_ptr().cast(), base.cast());
+        Job::moving(src.layout(), src.gaps_readable(), layout, size_of::<T>())?
+            .run(src.base_ptr().cast(), base.cast());
     }
     Ok(())
 }
@@ -106,12 +111,21 @@ unsafe fn copy<T: NoUninit>(src: &View<'_, T>, base: *mut T, layout: &Layout) ->
 pub(crate) fn reading_for<D: Scalar>(from: DType, conversion: &Conversion) -> (DType, &Conversion) {
     const PLAIN: &Conversion = &Conversion::plain();
     let keeps_bytes = from == DType::Bool && !matches!(conversion.0, Rule::Affine { .. });
-    if keeps_bytes && TypeId::of::<D>() == TypeId::of::<bool>() { (DType::U8, PLAIN) } else { (from, conversion) }
+    if keeps_bytes && TypeId::of::<D>() == TypeId::of::<bool>() {
+        (DType::U8, PLAIN)
+    } else {
+        (from, conversion)
+    }
 }
 
 /// # Safety
 /// `src` is as [`copy_raw`](crate::copy_raw) needs it, and the destination as [`copy`] does.
-unsafe fn convert<D: Scalar>(src: RawSource<'_>, base: *mut D, layout: &Layout, conversion: &Conversion) -> Result<()> {
+unsafe fn convert<D: Scalar>(
+    src: RawSource<'_>,
+    base: *mut D,
+    layout: &Layout,
+    conversion: &Conversion,
+) -> Result<()> {
     let (dtype, conversion) = reading_for::<D>(src.dtype, conversion);
     let dst = RawDestination::new(base.cast(), layout, D::Element::DTYPE);
     // SAFETY: the caller's contract.
@@ -120,7 +134,10 @@ unsafe fn convert<D: Scalar>(src: RawSource<'_>, base: *mut D, layout: &Layout, 
 
 /// # Safety
 /// If `fill` succeeds, it has written every element of the layout.
-unsafe fn collect<T>(like: &Layout, fill: impl FnOnce(*mut T, &Layout) -> Result<()>) -> Result<Vec<T>> {
+unsafe fn collect<T>(
+    like: &Layout,
+    fill: impl FnOnce(*mut T, &Layout) -> Result<()>,
+) -> Result<Vec<T>> {
     let mut vec = spare_vec(like.len())?;
     fill(vec.as_mut_ptr(), &like.packed(Order::RowMajor))?;
     // SAFETY: the caller's contract.
@@ -131,7 +148,8 @@ unsafe fn collect<T>(like: &Layout, fill: impl FnOnce(*mut T, &Layout) -> Result
 impl<'a, T: Scalar> From<&'a View<'_, T>> for RawSource<'a> {
     #[inline]
     fn from(view: &'a View<'_, T>) -> Self {
-        Self::new(view.base_ptr().cast(), view.layout(), T::Element::DTYPE).with_gaps_readable(view.gaps_readable())
+        Self::new(view.base_ptr().cast(), view.layout(), T::Element::DTYPE)
+            .with_gaps_readable(view.gaps_readable())
     }
 }
 
@@ -145,7 +163,9 @@ impl RawSource<'_> {
     /// The source must be as [`copy_raw`](crate::copy_raw) needs it.
     pub unsafe fn to_vec_as<U: Scalar>(self) -> Result<Vec<U>> {
         // SAFETY: the caller vouches for the source. The `Vec` is new, and the copy fills it.
-        unsafe { collect(self.layout, |base, layout| convert(self, base, layout, &Conversion::plain())) }
+        unsafe {
+            collect(self.layout, |base, layout| convert(self, base, layout, &Conversion::plain()))
+        }
     }
 }
 
@@ -176,7 +196,11 @@ impl<'a, T: NoUninit> InitFrom<'a, T> for ViewMut<'a, MaybeUninit<T>> {
         }
     }
 
-    fn init_convert_from<S: Scalar>(mut self, src: &View<'_, S>, conversion: &Conversion) -> Result<ViewMut<'a, T>>
+    fn init_convert_from<S: Scalar>(
+        mut self,
+        src: &View<'_, S>,
+        conversion: &Conversion,
+    ) -> Result<ViewMut<'a, T>>
     where
         T: Scalar,
     {

@@ -48,10 +48,14 @@ fn check_move<const N: usize>(rng: &mut Rng, src: &Layout, dst: &Layout) {
     };
     for tuning in tunings() {
         buffers.dst.copy_from_slice(&buffers.before);
-        let mut out = ViewMut::with_layout(bytemuck::cast_slice_mut(&mut buffers.dst[guard..]), dst.clone()).unwrap();
+        let mut out =
+            ViewMut::with_layout(bytemuck::cast_slice_mut(&mut buffers.dst[guard..]), dst.clone())
+                .unwrap();
         tuning.scope(|| out.copy_from(&view)).unwrap();
         let plan = || tuning.scope(|| Plan::<[u8; N]>::copy(src, dst)).unwrap();
-        oracle::assert_same(DType::U8, &buffers.dst, &expected, || format!("{src:?} to {dst:?}\n{}", plan()));
+        oracle::assert_same(DType::U8, &buffers.dst, &expected, || {
+            format!("{src:?} to {dst:?}\n{}", plan())
+        });
     }
 }
 
@@ -104,9 +108,12 @@ fn short_axes_of_every_count() {
 fn transposes_with_power_of_two_pitches() {
     for seed in seeds(12) {
         let rng = &mut Rng::with_seed(seed);
-        let src = Layout::pitched([rng.usize(60..500), rng.usize(60..500)], 0, 1024).unwrap().transpose();
+        let src =
+            Layout::pitched([rng.usize(60..500), rng.usize(60..500)], 0, 1024).unwrap().transpose();
         let dst = Layout::pitched(src.shape(), 0, 512).unwrap();
-        [check_move::<1>, check_move::<2>, check_move::<4>, check_move::<8>][seed as usize % 4](rng, &src, &dst);
+        [check_move::<1>, check_move::<2>, check_move::<4>, check_move::<8>][seed as usize % 4](
+            rng, &src, &dst,
+        );
     }
 }
 
@@ -119,7 +126,12 @@ fn check_conversion(
 ) {
     // An odd byte before the source or after it leaves its elements unaligned.
     let skew = rng.usize(..2);
-    let mut buffers = Buffers::new(rng, src.span().end * from.size() + skew, dst.span().end * to.size(), to.size());
+    let mut buffers = Buffers::new(
+        rng,
+        src.span().end * from.size() + skew,
+        dst.span().end * to.size(),
+        to.size(),
+    );
     let (guard, mut expected) = (buffers.guard, buffers.before.clone());
     let source = &buffers.src[rng.usize(..=skew)..];
     oracle::convert((source, src, from), (&mut expected[guard..], dst, to), factors);
@@ -129,7 +141,9 @@ fn check_conversion(
         let destination = RawDestination::new(buffers.dst[guard..].as_mut_ptr(), dst, to);
         // SAFETY: both buffers cover their layouts.
         tuning.scope(|| unsafe { copy_raw(source, destination, conversion) }).unwrap();
-        oracle::assert_same(to, &buffers.dst, &expected, || format!("{from} {src:?} to {to} {dst:?} with {tuning:?}"));
+        oracle::assert_same(to, &buffers.dst, &expected, || {
+            format!("{from} {src:?} to {to} {dst:?} with {tuning:?}")
+        });
     }
 }
 
@@ -157,11 +171,13 @@ fn scales_and_biases_follow_their_axis() {
     let pairs: Vec<_> = type_pairs().filter(|&(from, to)| real(from) && real(to)).collect();
     for seed in seeds(700) {
         let rng = &mut Rng::with_seed(seed);
-        let (from, to) = if seed % 2 == 0 { (DType::U8, DType::F32) } else { pairs[rng.usize(..pairs.len())] };
+        let (from, to) =
+            if seed % 2 == 0 { (DType::U8, DType::F32) } else { pairs[rng.usize(..pairs.len())] };
         let (src, dst) = layouts::pair(rng, 20_000);
         let axis = rng.choice(0..dst.rank()).filter(|_| seed % 5 != 0);
         let count = axis.map_or(1, |axis| dst.shape()[axis]);
-        let [scales, biases] = [(); 2].map(|()| (0..count).map(|_| rng.f64() * 4.0 - 2.0).collect::<Vec<_>>());
+        let [scales, biases] =
+            [(); 2].map(|()| (0..count).map(|_| rng.f64() * 4.0 - 2.0).collect::<Vec<_>>());
         let conversion = match axis {
             Some(axis) => Conversion::affine_along(axis, &scales[..], &biases[..]),
             None => Conversion::affine(scales[0], biases[0]),
@@ -187,7 +203,8 @@ fn overlapping_copies_read_the_source_first() {
         let base = bytes.as_mut_ptr();
         let destination = RawDestination::new(base.wrapping_add(shift), &dst, to);
         // SAFETY: the buffer covers both layouts.
-        unsafe { copy_raw(RawSource::new(base, &src, from), destination, &Conversion::plain()) }.unwrap();
+        unsafe { copy_raw(RawSource::new(base, &src, from), destination, &Conversion::plain()) }
+            .unwrap();
         assert_eq!(bytes, expected, "seed {seed}");
     }
 }

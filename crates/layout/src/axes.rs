@@ -66,7 +66,12 @@ impl Layout {
         }
     }
 
-    pub(crate) fn apply_diagonal(&mut self, shift: isize, rows: usize, columns: usize) -> Result<()> {
+    pub(crate) fn apply_diagonal(
+        &mut self,
+        shift: isize,
+        rows: usize,
+        columns: usize,
+    ) -> Result<()> {
         if rows == columns {
             return Err(LayoutError::RepeatedAxis { axis: rows });
         }
@@ -90,7 +95,8 @@ impl Layout {
             if size == 0 || len % size != 0 {
                 return Err(LayoutError::UnevenTiles { size, axis, len });
             }
-            (tiled.shape[axis], tiled.strides[axis]) = (len / size, stride.wrapping_mul(size as isize));
+            (tiled.shape[axis], tiled.strides[axis]) =
+                (len / size, stride.wrapping_mul(size as isize));
             tiled.push(size, stride);
         }
         check_shape(&tiled.shape)?;

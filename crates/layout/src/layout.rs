@@ -336,7 +336,8 @@ impl Clone for Layout {
     /// `SmallVec` clones element by element, and views are cloned in hot loops.
     #[inline]
     fn clone(&self) -> Self {
-        let (shape, strides) = (PerAxis::from_slice(&self.shape), PerAxis::from_slice(&self.strides));
+        let (shape, strides) =
+            (PerAxis::from_slice(&self.shape), PerAxis::from_slice(&self.strides));
         Self { shape, strides, offset: self.offset }
     }
 }

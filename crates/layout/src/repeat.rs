@@ -25,7 +25,8 @@ pub fn broadcast_shapes(a: impl AsRef<[usize]>, b: impl AsRef<[usize]>) -> Resul
 impl Layout {
     pub(crate) fn apply_broadcast(&mut self, shape: &[usize]) -> Result<()> {
         check_shape(shape)?;
-        let mismatch = || LayoutError::NotBroadcastable { from: self.shape.to_vec(), to: shape.to_vec() };
+        let mismatch =
+            || LayoutError::NotBroadcastable { from: self.shape.to_vec(), to: shape.to_vec() };
         let added = shape.len().checked_sub(self.rank()).ok_or_else(mismatch)?;
         let mut strides = PerAxis::from_elem(0, shape.len());
         for (axis, (len, stride)) in (added..).zip(self.axes()) {

@@ -6,7 +6,8 @@ use crate::{Integer, Layout, LayoutError, Order, PerAxis, Result};
 /// Replaces the one `-1` in `requested`, if any, so that the shape holds `len` elements.
 fn infer(requested: &[impl Integer], len: usize) -> Result<PerAxis<usize>> {
     check_max_rank(requested.len())?;
-    let bad = || LayoutError::BadReshape { len, shape: requested.iter().map(|n| n.widen()).collect() };
+    let bad =
+        || LayoutError::BadReshape { len, shape: requested.iter().map(|n| n.widen()).collect() };
     let mut shape = PerAxis::new();
     let mut unknown = None;
     for (axis, extent) in requested.iter().enumerate() {
@@ -75,7 +76,8 @@ impl Layout {
             (bytes % to == 0).then(|| bytes / to)
         };
         let taken = |axis: usize| self.shape[axis] > 1 && !self.is_empty();
-        let last = self.rank().checked_sub(1).filter(|&last| !taken(last) || self.strides[last] == 1);
+        let last =
+            self.rank().checked_sub(1).filter(|&last| !taken(last) || self.strides[last] == 1);
         let last = last.ok_or_else(refused)?;
 
         let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());

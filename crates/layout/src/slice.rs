@@ -182,14 +182,18 @@ impl Layout {
         let rank = self.rank();
         if items.len() <= rank && items.iter().all(|item| matches!(item, SliceItem::Range(_))) {
             // No axis comes or goes, so there is nothing to rebuild.
-            return items.iter().enumerate().try_for_each(|(axis, &item)| self.apply_item(axis, item));
+            return items
+                .iter()
+                .enumerate()
+                .try_for_each(|(axis, &item)| self.apply_item(axis, item));
         }
         self.rebuild(items)
     }
 
     fn rebuild(&mut self, items: &[SliceItem]) -> Result<()> {
         let rank = self.rank();
-        let takes_axis = |item: &&SliceItem| matches!(item, SliceItem::Index(_) | SliceItem::Range(_));
+        let takes_axis =
+            |item: &&SliceItem| matches!(item, SliceItem::Index(_) | SliceItem::Range(_));
         let count = items.iter().filter(takes_axis).count();
         let spare = rank.checked_sub(count).ok_or(LayoutError::TooManyIndices { count, rank })?;
 
@@ -254,7 +258,12 @@ impl Layout {
 
     /// Moves `offset` to the start of a range, and gives the range's length and stride.
     #[inline]
-    fn narrow(&self, offset: usize, axis: usize, range: SliceRange) -> Result<(usize, usize, isize)> {
+    fn narrow(
+        &self,
+        offset: usize,
+        axis: usize,
+        range: SliceRange,
+    ) -> Result<(usize, usize, isize)> {
         if range.step == 0 {
             return Err(LayoutError::ZeroStep { axis });
         }

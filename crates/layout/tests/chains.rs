@@ -55,7 +55,10 @@ fn step(rng: &mut Rng, layout: Layout, model: Model) -> (Layout, Model) {
             let picked: Vec<_> = walk.take_while(|i| (0..len as isize).contains(i)).collect();
             shape[axis] = picked.len();
             let range = SliceRange::new(Some(start), None, step);
-            (layout.slice_axis(axis, range), model.pull(shape, |i| i[axis] = picked[i[axis]] as usize))
+            (
+                layout.slice_axis(axis, range),
+                model.pull(shape, |i| i[axis] = picked[i[axis]] as usize),
+            )
         }
         1 if len > 0 => {
             let index = rng.usize(..shape.remove(axis));
@@ -67,7 +70,10 @@ fn step(rng: &mut Rng, layout: Layout, model: Model) -> (Layout, Model) {
             rng.shuffle(&mut axes);
             let place = |old| axes.iter().position(|&axis| axis == old).unwrap();
             let shape = axes.iter().map(|&axis| shape[axis]).collect();
-            (layout.permute(&axes), model.pull(shape, |i| *i = (0..=last).map(|a| i[place(a)]).collect()))
+            (
+                layout.permute(&axes),
+                model.pull(shape, |i| *i = (0..=last).map(|a| i[place(a)]).collect()),
+            )
         }
         3 if last > 0 && axis != last => {
             let shift = rng.usize(..3);

@@ -72,7 +72,8 @@ impl Buffer {
     ) -> Self {
         let object = Box::into_raw(Box::new(owner));
         let owner = Owner::Object(object, TypeId::of::<O>());
-        let mut buffer = Self { start: NonNull::dangling(), len: 0, writable, shared: false, owner };
+        let mut buffer =
+            Self { start: NonNull::dangling(), len: 0, writable, shared: false, owner };
         // SAFETY: the box is new, and nothing else refers to it.
         let bytes = bytes(unsafe { &mut *object });
         (buffer.start, buffer.len) = (bytes.cast(), bytes.len());
@@ -110,7 +111,8 @@ impl Buffer {
         writable: bool,
         owner: impl Send + 'static,
     ) -> Self {
-        let mut buffer = Self::adopt(owner, writable, |_| NonNull::slice_from_raw_parts(start, len));
+        let mut buffer =
+            Self::adopt(owner, writable, |_| NonNull::slice_from_raw_parts(start, len));
         buffer.share();
         buffer
     }
@@ -192,7 +194,9 @@ impl Drop for Buffer {
         match &self.owner {
             Owner::Allocator(_) if self.len == 0 => {}
             // SAFETY: this allocator made the block for this length.
-            Owner::Allocator(allocator) => unsafe { or_system(allocator).deallocate(self.start, self.len) },
+            Owner::Allocator(allocator) => unsafe {
+                or_system(allocator).deallocate(self.start, self.len)
+            },
             // SAFETY: the object came from `Box::into_raw`, and only we own it.
             Owner::Object(object, _) => drop(unsafe { Box::from_raw(*object) }),
         }

@@ -54,7 +54,8 @@ fn foreign_memory_keeps_its_owner_and_its_access() {
     assert!(frozen.as_bytes_mut().is_none());
 
     // SAFETY: the `Arc` keeps the three bytes alive.
-    let shared = unsafe { Buffer::from_raw_parts(NonNull::from(&*bytes).cast(), 3, false, bytes.clone()) };
+    let shared =
+        unsafe { Buffer::from_raw_parts(NonNull::from(&*bytes).cast(), 3, false, bytes.clone()) };
     assert!(shared.as_bytes().is_none());
     assert_eq!(Arc::strong_count(&bytes), 3);
     drop((frozen, shared));

@@ -10,12 +10,20 @@ pub enum ViewError {
     #[error("address {address:#x} is not aligned to {alignment} bytes")]
     Misaligned { address: usize, alignment: usize },
     #[error("shape {shape:?} with strides {strides:?} is not {wanted}")]
-    Inexpressible { shape: alloc::vec::Vec<usize>, strides: alloc::vec::Vec<isize>, wanted: &'static str },
+    Inexpressible {
+        shape: alloc::vec::Vec<usize>,
+        strides: alloc::vec::Vec<isize>,
+        wanted: &'static str,
+    },
 }
 
 #[cfg(any(feature = "image", feature = "ndarray"))]
 impl ViewError {
     pub(crate) fn inexpressible(layout: &crate::Layout, wanted: &'static str) -> Self {
-        Self::Inexpressible { shape: layout.shape().into(), strides: layout.strides().into(), wanted }
+        Self::Inexpressible {
+            shape: layout.shape().into(),
+            strides: layout.strides().into(),
+            wanted,
+        }
     }
 }

@@ -19,7 +19,8 @@ pub use error::ViewError;
 pub use iter::{Indexed, Iter, IterMut};
 pub use ranked::{Ranked, RankedMut};
 pub use restride_layout::{
-    self as layout, Dims, Layout, LayoutError, LayoutOps, Order, RepeatOps, SliceItem, SliceRange, s,
+    self as layout, Dims, Layout, LayoutError, LayoutOps, Order, RepeatOps, SliceItem, SliceRange,
+    s,
 };
 pub use split::{Parts, SplitOps};
 pub use view::View;

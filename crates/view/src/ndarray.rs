@@ -43,9 +43,14 @@ fn to_array<T, D: Dimension>(raw: &RawView<T>) -> Result<RawArrayViewMut<T, D>> 
 
     let lowest = raw.base.as_ptr().wrapping_add(layout.span().start);
     // SAFETY: by V1 the elements are in one allocation, and L1 and L2 bound their number and span.
-    let mut array = unsafe { RawArrayViewMut::from_shape_ptr(IxDyn(layout.shape()).strides(strides), lowest) };
-    taken.enumerate().filter(|&(_, stride)| stride < 0).for_each(|(axis, _)| array.invert_axis(Axis(axis)));
-    let mismatch = LayoutError::RankMismatch { expected: D::NDIM.unwrap_or(0), actual: layout.rank() };
+    let mut array =
+        unsafe { RawArrayViewMut::from_shape_ptr(IxDyn(layout.shape()).strides(strides), lowest) };
+    taken
+        .enumerate()
+        .filter(|&(_, stride)| stride < 0)
+        .for_each(|(axis, _)| array.invert_axis(Axis(axis)));
+    let mismatch =
+        LayoutError::RankMismatch { expected: D::NDIM.unwrap_or(0), actual: layout.rank() };
     array.into_dimensionality().map_err(|_| mismatch.into())
 }
 

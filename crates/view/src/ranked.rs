@@ -20,7 +20,8 @@ struct Grid<T, const N: usize> {
 impl<T, const N: usize> Grid<T, N> {
     #[inline]
     fn new(RawView { base, layout, .. }: &RawView<T>) -> Result<Self> {
-        let (Ok(shape), Ok(strides)) = (layout.shape().try_into(), layout.strides().try_into()) else {
+        let (Ok(shape), Ok(strides)) = (layout.shape().try_into(), layout.strides().try_into())
+        else {
             return Err(LayoutError::RankMismatch { expected: N, actual: layout.rank() }.into());
         };
         // SAFETY: V1, or the layout is empty and its offset is 0 by L2.

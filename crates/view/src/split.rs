@@ -79,7 +79,12 @@ pub trait SplitOps: Fork {
     fn lanes(self, axis: impl Integer) -> Result<Parts<Self>> {
         let whole = self.move_axis(axis, -1)?;
         let axis = whole.rank() - 1;
-        Ok(Parts { remaining: 0..whole.shape()[..axis].iter().product(), whole, axis, cut: Cut::Lane })
+        Ok(Parts {
+            remaining: 0..whole.shape()[..axis].iter().product(),
+            whole,
+            axis,
+            cut: Cut::Lane,
+        })
     }
 }
 

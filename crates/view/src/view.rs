@@ -219,9 +219,15 @@ impl<T: PartialEq<U>, U> PartialEq<View<'_, U>> for View<'_, T> {
 impl<T: Eq> Eq for View<'_, T> {}
 
 impl<T> View<'_, T> {
-    fn fmt_with<'v, D: fmt::Display>(&'v self, f: &mut fmt::Formatter<'_>, show: fn(&'v T) -> D) -> fmt::Result {
+    fn fmt_with<'v, D: fmt::Display>(
+        &'v self,
+        f: &mut fmt::Formatter<'_>,
+        show: fn(&'v T) -> D,
+    ) -> fmt::Result {
         // SAFETY: V1, as `fmt_elements` asks only for offsets of the layout.
-        self.raw.layout.fmt_elements(f, |offset| show(unsafe { self.raw.base.add(offset).as_ref() }))
+        self.raw
+            .layout
+            .fmt_elements(f, |offset| show(unsafe { self.raw.base.add(offset).as_ref() }))
     }
 }
 

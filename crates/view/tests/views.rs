@@ -34,7 +34,8 @@ fn construction_is_checked() {
 #[test]
 fn every_accessor_agrees() {
     let mut data: Vec<_> = (0..24).collect();
-    let view = View::new(&data, [2, 3, 4]).unwrap().slice(s![..;-1, 1.., ..;2]).unwrap().transpose();
+    let view =
+        View::new(&data, [2, 3, 4]).unwrap().slice(s![..;-1, 1.., ..;2]).unwrap().transpose();
     let ranked = view.with_rank::<3>().unwrap();
     assert_eq!((view.len(), ranked.shape(), ranked.strides()), (8, [2, 2, 2], [2, 4, -12]));
     assert_eq!(values(view.clone()), [16, 4, 20, 8, 18, 6, 22, 10]);
@@ -45,7 +46,9 @@ fn every_accessor_agrees() {
         assert_eq!([&view[index], &ranked[index]], [element; 2]);
         assert_eq!([view.get(index).unwrap(), ranked.get(index).unwrap()], unchecked);
     }
-    assert!(view.get([0, 2, 0]).is_err() && view.get([0, 0]).is_err() && view.with_rank::<2>().is_err());
+    assert!(
+        view.get([0, 2, 0]).is_err() && view.get([0, 0]).is_err() && view.with_rank::<2>().is_err()
+    );
     assert_eq!(ranked.get([0, 2, 0]), view.get([0, 2, 0]));
 
     let mut ranked = ViewMut::new(&mut data, [4, 6]).unwrap().flip(0).unwrap().with_rank().unwrap();
@@ -63,7 +66,8 @@ fn an_index_is_checked_on_each_axis() {
 fn parts_cover_the_view_once() {
     let data: Vec<_> = (0..6).collect();
     let view = View::new(&data, [2, 3]).unwrap();
-    let collect = |parts: Result<restride_view::Parts<_>, _>| parts.unwrap().map(values).collect::<Vec<_>>();
+    let collect =
+        |parts: Result<restride_view::Parts<_>, _>| parts.unwrap().map(values).collect::<Vec<_>>();
     assert_eq!(collect(view.clone().axis_iter(-1)), [[0, 3], [1, 4], [2, 5]]);
     assert_eq!(collect(view.clone().lanes(1)), [[0, 1, 2], [3, 4, 5]]);
     assert_eq!(collect(view.clone().chunks(1, 2)), [vec![0, 1, 3, 4], vec![2, 5]]);

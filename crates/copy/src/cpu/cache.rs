@@ -13,11 +13,16 @@ fn reported() -> Option<usize> {
     let exists = |leaf: &u32| __cpuid(leaf & 0x8000_0000).eax >= *leaf;
     let leaves = [4, 0x8000_001d].into_iter().filter(exists);
     let caches = leaves.flat_map(|leaf| {
-        (0..8).map(move |level| __cpuid_count(leaf, level)).take_while(|cache| cache.eax & 0x1f != 0)
+        (0..8)
+            .map(move |level| __cpuid_count(leaf, level))
+            .take_while(|cache| cache.eax & 0x1f != 0)
     });
     let size = |cache: std::arch::x86_64::CpuidResult| {
-        let (ways, partitions, line) = (cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff);
-        [ways, partitions, line, cache.ecx].iter().fold(1usize, |size, &n| size.saturating_mul(n as usize + 1))
+        let (ways, partitions, line) =
+            (cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff);
+        [ways, partitions, line, cache.ecx]
+            .iter()
+            .fold(1usize, |size, &n| size.saturating_mul(n as usize + 1))
     };
     caches.map(size).max()
 }

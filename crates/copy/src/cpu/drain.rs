@@ -21,7 +21,10 @@ pub enum Stores {
     /// As whole cache lines that bypass the cache, which spares reading them first.
     Streaming,
     /// Cell by cell, this far apart.
-    Scattered { cell: usize, spacing: isize },
+    Scattered {
+        cell: usize,
+        spacing: isize,
+    },
 }
 
 /// The start of a cache line, held back until the write that continues it completes the line.
@@ -42,7 +45,12 @@ impl Carry {
         let held = self.end.addr() % LINE;
         if held != 0 {
             // SAFETY: the write that set `end` was at least a line long, and owned these bytes.
-            unsafe { self.end.sub(held).copy_from_nonoverlapping(self.bytes.as_ptr().cast::<u8>().add(LINE - held), held) };
+            unsafe {
+                self.end.sub(held).copy_from_nonoverlapping(
+                    self.bytes.as_ptr().cast::<u8>().add(LINE - held),
+                    held,
+                )
+            };
         }
         self.end = ptr::null_mut();
     }
@@ -58,19 +66,25 @@ impl Carry {
                 self.flush();
                 return dst.copy_from_nonoverlapping(src, len);
             }
-            if head != 0 && self.end == dst {
-                let joined = [self.bytes, src.cast::<MaybeUninit<[u8; LINE]>>().read()];
-                stream_line::<V>(joined.as_ptr().cast::<u8>().add(head), dst.add(head).sub(LINE));
+            let joins = head != 0 && self.end == dst;
+            let mut joined = [MaybeUninit::uninit(); 2];
+            if joins {
+                joined = [self.bytes, src.cast::<MaybeUninit<[u8; LINE]>>().read()];
             } else {
                 self.flush();
                 if head != 0 {
                     dst.copy_from_nonoverlapping(src, head);
                 }
             }
-            let mut done = head;
-            while done + LINE <= len {
-                stream_line::<V>(src.add(done), dst.add(done));
-                done += LINE;
+            let done = head + (len - head) / LINE * LINE;
+            let (mut from, mut to) = (src.add(head), dst.add(head));
+            while to < dst.add(done) {
+                stream_line::<V>(from, to);
+                (from, to) = (from.add(LINE), to.add(LINE));
+            }
+            // Last, since this load spans two stores and must wait for them to leave the queue.
+            if joins {
+                stream_line::<V>(joined.as_ptr().cast::<u8>().add(head), dst.add(head).sub(LINE));
             }
             self.end = dst.add(len);
             if done < len {
@@ -93,22 +107,28 @@ unsafe fn stream_line<V: Vector>(src: *const u8, dst: *mut u8) {
 unsafe fn store<V: Vector>(src: *const u8, dst: *mut u8, len: usize) {
     // SAFETY: the caller vouches for `len` bytes on both sides. The last line overlaps the others.
     unsafe {
-        let Some(last) = len.checked_sub(LINE) else { return dst.copy_from_nonoverlapping(src, len) };
+        let Some(last) = len.checked_sub(LINE) else {
+            return dst.copy_from_nonoverlapping(src, len);
+        };
         let mut done = 0;
-        loop {
-            let at = done.min(last);
-            for i in 0..LINE / V::BYTES {
-                V::load(src.add(at + i * V::BYTES)).store(dst.add(at + i * V::BYTES));
-            }
-            if at == last {
-                return;
-            }
+        while done < last {
+            store_line::<V>(src.add(done), dst.add(done));
             done += LINE;
         }
+        store_line::<V>(src.add(last), dst.add(last));
+    }
+}
+
+#[inline(always)]
+unsafe fn store_line<V: Vector>(src: *const u8, dst: *mut u8) {
+    for i in 0..LINE / V::BYTES {
+        // SAFETY: the caller vouches for one line on both sides.
+        unsafe { V::load(src.add(i * V::BYTES)).store(dst.add(i * V::BYTES)) };
     }
 }
 
 /// A strip that waits to be written.
+#[derive(Clone, Copy)]
 pub struct Backlog<'a> {
     pub segments: &'a [Segment],
     /// What the segments' `from` counts from.
@@ -124,11 +144,48 @@ pub struct Drain<'a> {
     /// [`PIECE`], in source bytes.
     piece: usize,
     carries: Vec<Carry>,
+    work: Work<'a>,
+}
+
+#[derive(Clone, Copy)]
+struct Work<'a> {
     backlog: Backlog<'a>,
     /// How much of the first segment has been written.
     done: usize,
     /// How many more bytes may be written for now.
     credit: isize,
+}
+
+struct Piece {
+    src: *const u8,
+    position: isize,
+    len: usize,
+    carry: usize,
+}
+
+impl Work<'_> {
+    /// The next `size` bytes of a segment, or all that is left of it if that is under twice as much.
+    #[inline(always)]
+    fn next(&mut self, size: usize) -> Option<Piece> {
+        let (segment, rest) = self.backlog.segments.split_first().filter(|_| self.credit > 0)?;
+        let (done, left) =
+            (self.done as isize, segment.columns * self.backlog.column_bytes - self.done);
+        let len = if left < 2 * size {
+            (self.backlog.segments, self.done) = (rest, 0);
+            left
+        } else {
+            self.done += size;
+            size
+        };
+        self.credit -= len as isize;
+        let src = self.backlog.from.wrapping_offset(segment.from + done);
+        Some(Piece {
+            src,
+            position: self.backlog.position + segment.dst + done,
+            len,
+            carry: segment.carry,
+        })
+    }
 }
 
 impl<'a> Drain<'a> {
@@ -139,16 +196,18 @@ impl<'a> Drain<'a> {
             stores,
             piece: output.converter.map_or(PIECE, |converter| converter.unconverted(PIECE)),
             carries: vec![Carry::EMPTY; if stores == Stores::Streaming { carries } else { 0 }],
-            backlog: Backlog { segments: &[], from: ptr::null(), position: 0, column_bytes: 0 },
-            done: 0,
-            credit: 0,
+            work: Work {
+                backlog: Backlog { segments: &[], from: ptr::null(), position: 0, column_bytes: 0 },
+                done: 0,
+                credit: 0,
+            },
         }
     }
 
     /// Takes on a strip. The one before must have been written.
     #[inline(always)]
     pub fn accept(&mut self, backlog: Backlog<'a>) {
-        (self.backlog, self.credit) = (backlog, 0);
+        self.work = Work { backlog, done: 0, credit: 0 };
     }
 
     /// Writes about `bytes` more of the backlog, or all of it for `None`.
@@ -157,46 +216,53 @@ impl<'a> Drain<'a> {
     /// C1 and C2 hold, and the bytes of the backlog's segments are ready and still in place.
     #[inline(always)]
     pub unsafe fn advance<V: Vector>(&mut self, bytes: Option<usize>) {
-        self.credit = bytes.map_or(isize::MAX, |bytes| self.credit.saturating_add_unsigned(bytes));
-        while self.credit > 0
-            && let Some((segment, rest)) = self.backlog.segments.split_first()
-        {
-            let left = segment.columns * self.backlog.column_bytes - self.done;
-            let whole = left < 2 * self.piece || matches!(self.stores, Stores::Scattered { .. });
-            let take = if whole { left } else { self.piece };
-            let src = self.backlog.from.wrapping_offset(segment.from + self.done as isize);
-            let position = self.backlog.position + segment.dst + self.done as isize;
-            // SAFETY: the caller's contract. A converted piece is under twice `PIECE`.
-            unsafe { self.write::<V>(src, position, take, segment.carry) };
-            self.credit -= take as isize;
-            self.done += take;
-            if whole {
-                (self.backlog.segments, self.done) = (rest, 0);
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn write<V: Vector>(&mut self, mut src: *const u8, position: isize, mut len: usize, carry: usize) {
-        let (dst, mut converted) = (self.output.at(position), Chunk::new());
-        // SAFETY: passed on from `advance`.
+        let mut work = self.work;
+        work.credit = bytes.map_or(isize::MAX, |bytes| work.credit.saturating_add_unsigned(bytes));
+        let (output, piece, carries) = (self.output, self.piece, self.carries.as_mut_ptr());
+        let mut converted = Chunk::new();
+        // SAFETY: the caller's contract. There is a carry for each segment, and a converted piece
+        // is under twice `PIECE`. Each arm is its own loop, which keeps its state in registers.
         unsafe {
-            match (self.stores, self.output.converter) {
-                (Stores::Streaming, converter) => {
-                    if let Some(converter) = converter {
-                        converter.run(src, converted.as_mut_ptr(), len, position);
-                        (src, len) = (converted.as_mut_ptr(), converter.converted(len as isize) as usize);
+            match (self.stores, output.converter) {
+                (Stores::Streaming, None) => {
+                    while let Some(Piece { src, position, len, carry }) = work.next(piece) {
+                        (*carries.add(carry)).stream::<V>(src, output.base.offset(position), len);
                     }
-                    self.carries[carry].stream::<V>(src, dst, len);
+                }
+                (Stores::Streaming, Some(converter)) => {
+                    while let Some(Piece { src, position, len, carry }) = work.next(piece) {
+                        converter.run(src, converted.as_mut_ptr(), len, position);
+                        let len = converter.converted(len as isize) as usize;
+                        (*carries.add(carry)).stream::<V>(
+                            converted.as_mut_ptr(),
+                            output.at(position),
+                            len,
+                        );
+                    }
                 }
                 (Stores::Scattered { cell, spacing }, _) => {
-                    let cells = Axis { len: len / cell, src: cell as isize, dst: spacing };
-                    self.output.write_cells(src, position, cell, cells);
+                    while let Some(Piece { src, position, len, .. }) = work.next(usize::MAX / 2) {
+                        output.write_cells(
+                            src,
+                            position,
+                            cell,
+                            Axis { len: len / cell, src: cell as isize, dst: spacing },
+                        );
+                    }
                 }
-                (_, Some(converter)) => converter.run(src, dst, len, position),
-                (_, None) => store::<V>(src, dst, len),
+                (_, Some(converter)) => {
+                    while let Some(Piece { src, position, len, .. }) = work.next(4 * piece) {
+                        converter.run(src, output.at(position), len, position);
+                    }
+                }
+                (_, None) => {
+                    while let Some(Piece { src, position, len, .. }) = work.next(4 * piece) {
+                        store::<V>(src, output.base.offset(position), len);
+                    }
+                }
             }
         }
+        self.work = work;
     }
 
     /// Stores what the carries hold, and makes everything visible to other threads.

@@ -13,8 +13,8 @@ use crate::nest::{Axes, Axis, Cursor, Nest, count};
 
 /// Up to this many moves take less time than building the pipeline's tables.
 const FEW_CELLS: usize = 2048;
-/// Up to this many bytes, both sides of a transpose stay in the second-level cache of any core.
-const CACHED: usize = 128 << 10;
+/// Up to this many bytes a transpose needs no tiles, unless its pitches crowd a few cache sets.
+const CACHED: usize = 1 << 20;
 /// A loop with fewer trips than this is better off outside a longer one.
 const SHORT: usize = 8;
 
@@ -35,7 +35,9 @@ impl Loops {
         if converter.is_none() && matches!(cell, 1 | 2 | 4 | 8) && first.dst == cell as isize {
             let across = |axis: &Axis| axis.src.unsigned_abs() == cell && axis.len * cell >= LANE;
             let lanes = first.len * cell / LANE;
-            if lanes > 0 && let Some(second) = axes[1..].iter().position(across) {
+            if lanes > 0
+                && let Some(second) = axes[1..].iter().position(across)
+            {
                 return Self { inner: 0, second: second + 1, vectors: Some(tier.at_most(lanes)) };
             }
         }
@@ -44,10 +46,21 @@ impl Loops {
         Self { inner: swap.into(), second: (!swap).into(), vectors: None }
     }
 
+    /// Whether the matrix is large enough to pay for the call that transposes it.
+    fn fills_vectors(&self, nest: &Nest) -> bool {
+        self.vectors.is_some()
+            && nest.axes[self.inner].len * nest.axes[self.second].len * nest.cell >= 16 * LINE
+    }
+
     /// Whether a copy that fits the cache has nothing to gain from the pipeline.
     #[inline]
     pub fn suffices(&self, nest: &Nest) -> bool {
-        count(&nest.axes) <= FEW_CELLS || nest.cell >= 4 * LINE || self.vectors.is_some() && nest.bytes() <= CACHED
+        let aliased =
+            || nest.axes[self.inner].src % 256 == 0 || nest.axes[self.second].dst % 256 == 0;
+        let cached = || nest.bytes() <= if aliased() { CACHED / 16 } else { CACHED };
+        count(&nest.axes) <= FEW_CELLS
+            || nest.cell >= 4 * LINE
+            || self.fills_vectors(nest) && cached()
     }
 
     /// An estimate in cycles for each byte, to compare with the kernels' own.
@@ -63,12 +76,14 @@ impl Loops {
         if nest.cell == 0 {
             return;
         }
-        let [inner, mut second] = [self.inner, self.second].map(|i| nest.axes.get(i).copied().unwrap_or(Axis::ONCE));
+        let [inner, mut second] =
+            [self.inner, self.second].map(|i| nest.axes.get(i).copied().unwrap_or(Axis::ONCE));
         let mut start = nest.start;
         if self.vectors.is_some() && second.src < 0 {
             second.flip(&mut start);
         }
-        let others = nest.axes.iter().enumerate().filter(|&(i, _)| i != self.inner && i != self.second);
+        let others =
+            nest.axes.iter().enumerate().filter(|&(i, _)| i != self.inner && i != self.second);
         let mut outer = Axes::new();
         others.for_each(|(_, &axis)| outer.push(axis));
         let mut cursor = Cursor::new(&outer, start, 0);
@@ -77,13 +92,19 @@ impl Loops {
             unsafe {
                 let (src, position) = (src.offset(cursor.at.src), cursor.at.dst);
                 if let Some(tier) = self.vectors {
-                    let matrix = Matrix { src, dst: output.at(position), rows: inner, columns: second };
+                    let matrix =
+                        Matrix { src, dst: output.at(position), rows: inner, columns: second };
                     transpose::whole_matrix(tier, nest.cell)(&matrix);
                 } else if output.converter.is_none() {
                     move_block(src, output.at(position), nest.cell, inner, second);
                 } else {
                     for i in 0..second.len as isize {
-                        output.write_cells(src.offset(i * second.src), position + i * second.dst, nest.cell, inner);
+                        output.write_cells(
+                            src.offset(i * second.src),
+                            position + i * second.dst,
+                            nest.cell,
+                            inner,
+                        );
                     }
                 }
             }

@@ -84,7 +84,8 @@ impl Job {
         }
         let (nest, tuning) = (Nest::new(src, dst, from.size())?, Tuning::current());
         let converts = nest.cell != 0 && (from != to || affine.is_some());
-        let converter = converts.then(|| Converter::new(from, to, affine, dst, tuning.tier)).flatten();
+        let converter =
+            converts.then(|| Converter::new(from, to, affine, dst, tuning.tier)).flatten();
         Ok(Self::new(nest, gaps_readable, converter, tuning))
     }
 
@@ -92,10 +93,23 @@ impl Job {
     fn new(nest: Nest, gaps_readable: bool, converter: Option<Converter>, tuning: Tuning) -> Self {
         let loops = Loops::new(&nest, converter.as_ref(), tuning.tier);
         let bytes = nest.bytes();
-        let traffic = bytes + converter.as_ref().map_or(bytes, |c| c.converted(bytes as isize) as usize);
-        let large = traffic >= tuning.stream_threshold.min(tuning.bytes_per_thread);
+        let traffic =
+            bytes + converter.as_ref().map_or(bytes, |c| c.converted(bytes as isize) as usize);
+        let large = traffic
+            >= tuning.stream_threshold.min(if tuning.max_threads > 1 {
+                tuning.bytes_per_thread
+            } else {
+                usize::MAX
+            });
         let pipeline = match bytes > 0 && (large || !loops.suffices(&nest)) {
-            true => Pipeline::new(&nest, gaps_readable, converter.as_ref(), traffic, tuning, loops.cost(&nest)),
+            true => Pipeline::new(
+                &nest,
+                gaps_readable,
+                converter.as_ref(),
+                traffic,
+                tuning,
+                loops.cost(&nest),
+            ),
             false => None,
         };
         Self { nest, converter, route: pipeline.map_or(Route::Loops(loops), Route::Pipeline) }
@@ -128,3 +142,6 @@ impl fmt::Display for Job {
         }
     }
 }
+
+#[cfg(all(test, target_arch = "x86_64", not(miri)))]
+mod snapshots;

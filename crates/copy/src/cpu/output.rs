@@ -42,7 +42,13 @@ impl Output<'_> {
             unsafe {
                 let mut src = src.offset(done as isize * axis.src);
                 if len > 1 && axis.src != cell as isize {
-                    move_block(src, before.as_mut_ptr(), cell, Axis { len, dst: cell as isize, ..axis }, Axis::ONCE);
+                    move_block(
+                        src,
+                        before.as_mut_ptr(),
+                        cell,
+                        Axis { len, dst: cell as isize, ..axis },
+                        Axis::ONCE,
+                    );
                     src = before.as_mut_ptr();
                 }
                 if len == 1 || axis.dst == cell as isize {
@@ -50,7 +56,13 @@ impl Output<'_> {
                 } else {
                     converter.run(src, after.as_mut_ptr(), len * cell, position);
                     let scatter = Axis { len, src: converted, dst: self.scaled(axis.dst) };
-                    move_block(after.as_mut_ptr(), self.at(position), converted as usize, scatter, Axis::ONCE);
+                    move_block(
+                        after.as_mut_ptr(),
+                        self.at(position),
+                        converted as usize,
+                        scatter,
+                        Axis::ONCE,
+                    );
                 }
             }
         }

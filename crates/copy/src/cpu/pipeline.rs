@@ -14,14 +14,14 @@ use super::output::Output;
 use super::prefetch::{Footprint, Prefetcher};
 use super::simd::{LINE, Routine, Vector};
 use super::threads;
-use super::tiling::{Pieces, Tiling};
+use super::tiling::{Pieces, Tiling, Walk};
 use crate::nest::{Cursor, Nest, count, offsets, show};
 use crate::{Tier, Tuning};
 
-/// About how many bytes each of the three handles in its turn.
+/// About how many bytes each of the three handles in its turn. A direct kernel takes longer turns.
 const TURN: usize = 1024;
 /// Below this much traffic the source is near enough without prefetching.
-const PREFETCH_FROM: usize = 1 << 20;
+const PREFETCH_FROM: usize = 8 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Pipeline {
@@ -38,6 +38,8 @@ pub struct Pipeline {
     footprint: Footprint,
     lines_per_turn: usize,
     stores: Stores,
+    /// Whether every column starts at the same place in a cache line.
+    whole_lines: bool,
     tier: Tier,
     threads: usize,
 }
@@ -53,39 +55,47 @@ impl Pipeline {
         limit: f32,
     ) -> Option<Box<Self>> {
         // A source with no gaps has none to keep out of.
-        let gaps_readable = gaps_readable || Pieces::new(nest.axes.clone(), nest.cell, 0).rest.is_empty();
-        let element = converter.map_or(1, |converter| converter.from.size());
-        let mut proposals = kernels::propose(&Task { nest, element, gaps_readable, tier: tuning.tier });
+        let gaps_readable =
+            gaps_readable || Pieces::new(nest.axes.clone(), nest.cell, 0).rest.is_empty();
+        let streams = traffic >= tuning.stream_threshold && tuning.tier.streams();
+        let task = Task { nest, gaps_readable, tier: tuning.tier, streams, converter };
+        let mut proposals = kernels::propose(&task);
         proposals.retain(|proposal| proposal.cost < limit);
         proposals.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-        proposals.into_iter().find_map(|proposal| Self::build(proposal, gaps_readable, converter, traffic, tuning))
+        let threads = (traffic / tuning.bytes_per_thread).clamp(1, tuning.max_threads);
+        proposals.into_iter().find_map(|proposal| Self::build(proposal, &task, traffic, threads))
     }
 
     fn build(
-        Proposal { tiling, mut kernel, .. }: Proposal,
-        gaps_readable: bool,
-        converter: Option<&Converter>,
+        proposal: Proposal,
+        task: &Task<'_>,
         traffic: usize,
-        tuning: Tuning,
+        threads: usize,
     ) -> Option<Box<Self>> {
+        let Proposal { tiling, mut kernel, .. } = proposal;
         let heights = [false, true].map(|last| count(&tiling.rows.part(last)));
         let column_bytes = heights[0].max(heights[1]) * tiling.unit;
         let pitch = (column_bytes + kernel.overrun) as isize;
-        let band = |last| Band::new(&tiling, &tiling.columns.part(last), &kernel, pitch, gaps_readable);
-        let ragged = tiling.columns.parts > 1 && tiling.columns.part(false) != tiling.columns.part(true);
+        let band = |last| {
+            Band::new(&tiling, &tiling.columns.part(last), &kernel, pitch, task.gaps_readable)
+        };
+        let ragged =
+            tiling.columns.parts > 1 && tiling.columns.part(false) != tiling.columns.part(true);
         let (edge, most) = (band(true)?, if ragged { Some(band(false)?) } else { None });
 
-        let run = if tiling.columns_adjoin() { column_bytes * edge.strips[0].columns } else { column_bytes };
-        let run = converter.map_or(run, |converter| converter.converted(run as isize) as usize);
-        let stores = if tiling.spacing != tiling.cell as isize {
-            Stores::Scattered { cell: tiling.cell, spacing: tiling.spacing }
-        } else if traffic >= tuning.stream_threshold && tuning.tier.streams() && run >= 2 * LINE {
-            Stores::Streaming
-        } else if converter.is_none() && kernel.exact {
-            Stores::Direct
-        } else {
-            Stores::Cached
+        let stores = match () {
+            () if kernel.direct => Stores::Direct,
+            () if !tiling.is_dense() => {
+                Stores::Scattered { cell: tiling.cell, spacing: tiling.spacing }
+            }
+            () if task.streams(&tiling) => Stores::Streaming,
+            () => Stores::Cached,
         };
+        let steps = tiling.columns.part(true).into_iter().chain(tiling.down.axes.clone());
+        let real =
+            |bytes: isize| task.converter.map_or(bytes, |converter| converter.converted(bytes));
+        let whole_lines =
+            steps.filter(|axis| axis.len > 1).all(|axis| real(axis.dst) % LINE as isize == 0);
 
         let mut rows = Vec::new();
         if kernel.row_table {
@@ -93,14 +103,20 @@ impl Pipeline {
             rows.resize(rows.len().max(kernel.block), 0);
         }
         let block_bytes = kernel.block * tiling.unit * edge.strips[0].columns;
-        let rows_per_turn = kernel.block * (TURN / block_bytes).max(1);
-        let footprint = if traffic >= PREFETCH_FROM { Footprint::new(&tiling) } else { Footprint::default() };
-        let turns = most.as_ref().unwrap_or(&edge).strips.len() * (heights[0] / rows_per_turn).max(1);
+        let rows_per_turn =
+            kernel.block * (if kernel.direct { 4 * TURN } else { TURN } / block_bytes).max(1);
+        let footprint = (traffic >= PREFETCH_FROM).then(|| Footprint::new(&tiling));
+        let footprint = footprint
+            .filter(|footprint| task.streams || !footprint.is_sequential())
+            .unwrap_or_default();
+        let turns =
+            most.as_ref().unwrap_or(&edge).strips.len() * (heights[0] / rows_per_turn).max(1);
         kernel.prepare(&tiling);
         Some(Box::new(Self {
             lines_per_turn: footprint.lines().div_ceil(turns),
-            threads: (traffic / tuning.bytes_per_thread).clamp(1, tuning.max_threads),
-            tier: tuning.tier,
+            threads,
+            whole_lines,
+            tier: task.tier,
             bands: [most, Some(edge)],
             tiling,
             kernel,
@@ -116,15 +132,22 @@ impl Pipeline {
     /// # Safety
     /// C1, for the nest that the pipeline was planned for.
     pub unsafe fn run(&self, src: *const u8, output: Output<'_>) {
-        let (run, buffers) = (self.tier.compile::<Tiles>(), &Buffers { src, output });
+        let aligned =
+            self.whole_lines && output.at(self.tiling.start.dst).addr().is_multiple_of(LINE);
+        let carries = self.stores == Stores::Streaming && !aligned;
+        let walk = if carries { &self.tiling.down } else { &self.tiling.across };
+        let (run, buffers) = (self.tier.compile::<Tiles>(), &Buffers { src, output, walk });
         // SAFETY: C1 to C3.
-        threads::share(count(&self.tiling.walk), self.threads, &|tiles| unsafe { run((self, buffers, tiles)) });
+        threads::share(count(&walk.axes), self.threads, &|tiles| unsafe {
+            run((self, buffers, tiles))
+        });
     }
 }
 
 struct Buffers<'a> {
     src: *const u8,
     output: Output<'a>,
+    walk: &'a Walk,
 }
 
 // SAFETY: by C3, the threads of one job write different bytes. All else is only read.
@@ -141,35 +164,48 @@ impl Routine for Tiles {
     type Args<'a> = (&'a Pipeline, &'a Buffers<'a>, Range<usize>);
 
     #[inline(always)]
-    unsafe fn run<V: Vector>((plan, &Buffers { src, output }, tiles): Self::Args<'_>) {
+    unsafe fn run<V: Vector>((plan, &Buffers { src, output, walk }, tiles): Self::Args<'_>) {
         let Pipeline { tiling, kernel, .. } = plan;
-        let staged = plan.stores != Stores::Direct && kernel.reads != Reads::InPlace;
         // A kernel may overrun its last slot by a vector, and the halves should not alias in cache.
-        let half = (kernel.reads_per_strip * kernel.reads.slots() * plan.pitch as usize).div_ceil(LINE) + 3;
-        let mut scratch = Vec::<Line>::with_capacity(if staged { 2 * half } else { 0 });
+        let staged = !kernel.direct && kernel.reads != Reads::InPlace;
+        let half = if staged {
+            (kernel.reads_per_strip * kernel.reads.slots() * plan.pitch as usize).div_ceil(LINE) + 3
+        } else {
+            0
+        };
+        let mut scratch = Vec::<Line>::with_capacity(2 * half);
         let mut stages = [0, half].map(|line| scratch.as_mut_ptr().wrapping_add(line).cast::<u8>());
 
         let carries = plan.bands.iter().flatten().map(|band| band.carries).max();
         let mut drain = Drain::new(output, plan.stores, carries.unwrap_or(0));
-        let mut cursor = Cursor::new(&tiling.walk, tiling.start, tiles.start);
+        let mut cursor = Cursor::new(&walk.axes, tiling.start, tiles.start);
         for _ in tiles {
-            let at_edge = |axis: usize| usize::from(cursor.index[axis] + 1 == tiling.walk[axis].len);
-            let height = plan.heights[at_edge(0)];
-            let Some(band) = plan.bands[at_edge(tiling.column_walk)..].iter().flatten().next() else { break };
+            let at_edge = |axis: usize| usize::from(cursor.index[axis] + 1 == walk.axes[axis].len);
+            let height = plan.heights[at_edge(walk.rows)];
+            let Some(band) = plan.bands[at_edge(walk.columns)..].iter().flatten().next() else {
+                break;
+            };
             let (tile, position) = (src.wrapping_offset(cursor.at.src), cursor.at.dst);
             cursor.advance();
-            let mut prefetcher = Prefetcher::new(&plan.footprint, src.wrapping_offset(cursor.at.src));
+            let mut prefetcher =
+                Prefetcher::new(&plan.footprint, src.wrapping_offset(cursor.at.src));
 
             for strip in &band.strips {
                 let segments = &band.segments[strip.segments.clone()];
                 let reads = &band.reads[strip.reads.clone()];
-                let mut step = Step { kernel, tile, reads, row_table: &plan.rows, rows: 0..0, out: stages[0], pitch: plan.pitch };
-                if plan.stores == Stores::Direct {
-                    (step.out, step.pitch) = (output.at(position + segments[0].dst), kernel.slot_stride);
-                }
+                let slots = kernel.reads.slots();
+                let targets = band
+                    .targets
+                    .get(strip.reads.start * slots..strip.reads.end * slots)
+                    .unwrap_or_default();
+                let (row_table, stage, pitch, dst) =
+                    (&plan.rows[..], stages[0], plan.pitch, output.at(position));
+                let mut step =
+                    Step { kernel, tile, reads, row_table, rows: 0..0, stage, pitch, dst, targets };
                 while step.rows.end < height {
                     let end = step.rows.end + plan.rows_per_turn;
-                    step.rows = step.rows.end..if end + kernel.block > height { height } else { end };
+                    step.rows =
+                        step.rows.end..if end + kernel.block > height { height } else { end };
                     prefetcher.advance(plan.lines_per_turn);
                     let turn = step.rows.len() * strip.columns * tiling.unit;
                     // SAFETY: C1 and C2. The step is as the kernel asked for, and fills one half
@@ -183,7 +219,12 @@ impl Routine for Tiles {
                 }
                 if plan.stores != Stores::Direct {
                     let from = if staged { stages[0].cast_const() } else { tile };
-                    drain.accept(Backlog { segments, from, position, column_bytes: height * tiling.unit });
+                    drain.accept(Backlog {
+                        segments,
+                        from,
+                        position,
+                        column_bytes: height * tiling.unit,
+                    });
                     stages.swap(0, 1);
                 }
             }
@@ -198,11 +239,11 @@ impl Routine for Tiles {
 
 impl fmt::Display for Pipeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tiling { rows, columns, walk, .. } = &self.tiling;
+        let Tiling { rows, columns, across, .. } = &self.tiling;
         writeln!(f, "kernel   {}, on {}", self.kernel, self.tier)?;
         writeln!(f, "rows     {}", show(&rows.part(false)))?;
         writeln!(f, "columns  {}", show(&columns.part(false)))?;
-        writeln!(f, "tiles    {}", show(walk))?;
+        writeln!(f, "tiles    {}", show(&across.axes))?;
         let stores = match self.stores {
             Stores::Direct => "direct",
             Stores::Cached => "cached",

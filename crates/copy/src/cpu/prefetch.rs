@@ -14,8 +14,14 @@ pub struct Footprint {
 impl Footprint {
     pub fn new(tiling: &Tiling) -> Self {
         let axes = [tiling.pixel.clone(), tiling.rows.part(false), tiling.columns.part(false)];
-        let Pieces { start, len, rest } = Pieces::new(axes.into_iter().flatten(), tiling.cell, LINE);
+        let Pieces { start, len, rest } =
+            Pieces::new(axes.into_iter().flatten(), tiling.cell, LINE);
         Self { starts: offsets(&rest).iter().map(|piece| start + piece.src).collect(), len }
+    }
+
+    /// Whether it is a few long streams, which the processor follows by itself.
+    pub fn is_sequential(&self) -> bool {
+        self.starts.len() <= 8 && self.len >= 32 * LINE
     }
 
     /// The most cache lines that the tile can touch.
@@ -41,15 +47,26 @@ impl<'a> Prefetcher<'a> {
 
     #[inline(always)]
     pub fn advance(&mut self, lines: usize) {
-        for _ in 0..lines {
-            if self.next >= self.end {
-                let Some(&start) = self.starts.next() else { return };
-                let piece = self.tile.wrapping_offset(start);
-                self.next = piece.map_addr(|address| address & !(LINE - 1));
-                self.end = piece.wrapping_add(self.footprint.len);
+        let (mut next, mut budget) = (self.next, lines * LINE);
+        loop {
+            let left = self.end.addr().wrapping_sub(next.addr());
+            let (four, rest) = (left.min(budget) / (4 * LINE), left.min(budget) / LINE % 4);
+            for _ in 0..four {
+                (0..4).for_each(|line| prefetch::<2>(next.wrapping_add(line * LINE)));
+                next = next.wrapping_add(4 * LINE);
             }
-            prefetch(self.next);
-            self.next = self.next.wrapping_add(LINE);
+            for _ in 0..rest {
+                prefetch::<2>(next);
+                next = next.wrapping_add(LINE);
+            }
+            let Some(&start) = (left < budget).then(|| self.starts.next()).flatten() else { break };
+            let piece = self.tile.wrapping_offset(start);
+            next = piece.map_addr(|address| address & !(LINE - 1));
+            self.end = piece.map_addr(|address| {
+                address.wrapping_add(self.footprint.len + LINE - 1) & !(LINE - 1)
+            });
+            budget -= left;
         }
+        self.next = next;
     }
 }

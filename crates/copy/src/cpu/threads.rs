@@ -8,7 +8,8 @@ pub fn share(tiles: usize, threads: usize, work: &(dyn Fn(Range<usize>) + Sync))
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     // Asking `rayon` anything starts its global pool, so small copies do not ask.
-    let threads = if threads > 1 { threads.min(tiles).min(rayon::current_num_threads()) } else { 1 };
+    let threads =
+        if threads > 1 { threads.min(tiles).min(rayon::current_num_threads()) } else { 1 };
     if threads <= 1 {
         return work(0..tiles);
     }

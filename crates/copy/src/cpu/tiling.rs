@@ -61,7 +61,11 @@ impl Side {
     /// The loop over the parts.
     fn walk(&self) -> Axis {
         let (Axis { src, dst, .. }, steps) = (self.split(), self.chunk as isize);
-        if self.parts == 1 { Axis::ONCE } else { Axis { len: self.parts, src: src * steps, dst: dst * steps } }
+        if self.parts == 1 {
+            Axis::ONCE
+        } else {
+            Axis { len: self.parts, src: src * steps, dst: dst * steps }
+        }
     }
 }
 
@@ -91,7 +95,16 @@ impl Tiler {
         let spacing = nest.axes.first().map_or(nest.cell as isize, |axis| axis.dst);
         let (pixel, rows, columns) = Default::default();
         let free = nest.axes.clone();
-        Self { cell: nest.cell, spacing, pixel, rows, columns, free, start: nest.start, next_row: spacing }
+        Self {
+            cell: nest.cell,
+            spacing,
+            pixel,
+            rows,
+            columns,
+            free,
+            start: nest.start,
+            next_row: spacing,
+        }
     }
 
     /// Makes the cell itself the rows, in pieces of `size` bytes.
@@ -129,7 +142,8 @@ impl Tiler {
         const MOST_COLUMNS: usize = 1024;
         let unit = self.cell * count(&self.pixel);
         let rows = Side::new(std::mem::take(&mut self.rows), rows);
-        let len = (bytes / (unit * count(&rows.longest()))).clamp(column_block, MOST_COLUMNS.max(column_block));
+        let len = (bytes / (unit * count(&rows.longest())))
+            .clamp(column_block, MOST_COLUMNS.max(column_block));
         while count(&self.columns) < len && self.take_column().is_some() {}
         // Axes that an earlier phase took, but that the tile has no room for, are free again.
         while self.columns.len() > 1 && count(&self.columns[..self.columns.len() - 1]) >= len {
@@ -137,21 +151,32 @@ impl Tiler {
         }
         let columns = Side::new(self.columns, Goal { len, block: column_block });
 
-        // Tiles follow each other down the destination, so that one finishes the cache lines that
-        // the last began. After that they follow the source.
-        let mut walk = Axes::from_slice(&[rows.walk()]);
-        let mut next_row = self.next_row;
-        while let Some(i) = self.free.iter().position(|axis| axis.dst == next_row) {
-            next_row = self.free[i].dst_end();
-            walk.push(self.free.remove(i));
+        let mut axes = Axes::from_slice(&[rows.walk()]);
+        let (mut next_row, mut free) = (self.next_row, self.free.clone());
+        let by_source = |axis: &Axis| axis.src.unsigned_abs();
+        while let Some(i) = free.iter().position(|axis| axis.dst == next_row) {
+            next_row = free[i].dst_end();
+            axes.push(free.remove(i));
         }
-        let column_walk = walk.len();
-        walk.push(columns.walk());
-        self.free.sort_unstable_by_key(|axis| axis.src.unsigned_abs());
-        walk.extend(self.free);
+        free.sort_unstable_by_key(by_source);
+        let mut down = Walk { rows: 0, columns: axes.len(), axes };
+        down.axes.extend([columns.walk()].into_iter().chain(free));
+
+        self.free.sort_unstable_by_key(by_source);
+        let mut across =
+            Walk { columns: 0, rows: 1, axes: Axes::from_slice(&[columns.walk(), rows.walk()]) };
+        across.axes.extend(self.free);
         let Self { cell, spacing, pixel, start, next_row, .. } = self;
-        Tiling { cell, unit, spacing, pixel, rows, columns, walk, column_walk, start, next_row }
+        Tiling { cell, unit, spacing, pixel, rows, columns, down, across, start, next_row }
     }
+}
+
+/// The loops over tiles, and which two of them step through the parts of the sides.
+#[derive(Clone, Debug)]
+pub struct Walk {
+    pub axes: Axes,
+    pub rows: usize,
+    pub columns: usize,
 }
 
 /// The tiles of a nest, and the order in which they are visited.
@@ -164,16 +189,22 @@ pub struct Tiling {
     pub pixel: Axes,
     pub rows: Side,
     pub columns: Side,
-    /// The loops over tiles. The first steps through parts of the rows.
-    pub walk: Axes,
-    /// Which of those loops steps through parts of the columns.
-    pub column_walk: usize,
+    /// The order that follows the destination, so that each tile finishes the cache lines that
+    /// the one before began.
+    pub down: Walk,
+    /// The order that follows the source, which memory serves better.
+    pub across: Walk,
     pub start: Offset,
     /// How far a column's destination has moved after all its rows.
     pub next_row: isize,
 }
 
 impl Tiling {
+    /// Whether each column is contiguous in the destination.
+    pub fn is_dense(&self) -> bool {
+        self.spacing == self.cell as isize
+    }
+
     /// Whether each column's destination begins where that of the one before it ends.
     pub fn columns_adjoin(&self) -> bool {
         self.rows.parts == 1 && self.columns.axes[0].dst == self.next_row
@@ -192,7 +223,8 @@ pub struct Pieces {
 impl Pieces {
     /// Joins cells into one piece wherever at most `gap` bytes lie between them.
     pub fn new(axes: impl IntoIterator<Item = Axis>, cell: usize, gap: usize) -> Self {
-        let mut rest: Axes = axes.into_iter().filter(|axis| axis.len > 1 && axis.src != 0).collect();
+        let mut rest: Axes =
+            axes.into_iter().filter(|axis| axis.len > 1 && axis.src != 0).collect();
         rest.sort_unstable_by_key(|axis| axis.src.unsigned_abs());
         let (mut start, mut len) = (0, cell);
         while rest.first().is_some_and(|axis| axis.src.unsigned_abs() <= len + gap) {

@@ -28,7 +28,8 @@ impl Fenced {
             assert_ne!(map, libc::MAP_FAILED);
             assert_eq!(libc::mprotect(map.add(page), open, libc::PROT_READ | libc::PROT_WRITE), 0);
             let slack = if matches!(against, Against::End) { open - contents.len() } else { 0 };
-            let bytes = std::slice::from_raw_parts_mut(map.add(page + slack).cast(), contents.len());
+            let bytes =
+                std::slice::from_raw_parts_mut(map.add(page + slack).cast(), contents.len());
             bytes.copy_from_slice(contents);
             Self { map: map.cast(), map_len, bytes }
         }

@@ -5,7 +5,8 @@ use restride_copy::layout::{Layout, LayoutOps, RepeatOps, SliceRange};
 
 /// A shape of at most `most` elements: long axes, channel-like ones, or many tiny ones.
 pub fn shape(rng: &mut Rng, most: usize) -> Vec<usize> {
-    let (rank, tiny) = if rng.u8(..8) == 0 { (rng.usize(5..13), true) } else { (rng.usize(..6), false) };
+    let (rank, tiny) =
+        if rng.u8(..8) == 0 { (rng.usize(5..13), true) } else { (rng.usize(..6), false) };
     let mut left = most;
     let mut shape: Vec<_> = (0..rank)
         .map(|_| {
@@ -45,7 +46,8 @@ pub fn arranged(rng: &mut Rng, shape: &[usize], disorder: f32) -> Layout {
         layout = layout.slice_axis(axis, SliceRange::from(margin..).step(step)).unwrap();
         layout = if flip { layout.flip(axis).unwrap() } else { layout };
     }
-    let back: Vec<_> = (0..shape.len()).map(|axis| order.iter().position(|&a| a == axis).unwrap()).collect();
+    let back: Vec<_> =
+        (0..shape.len()).map(|axis| order.iter().position(|&a| a == axis).unwrap()).collect();
     layout.permute(back).unwrap().rebased()
 }
 

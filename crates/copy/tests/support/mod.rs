@@ -15,11 +15,15 @@ pub fn tunings() -> Vec<Tuning> {
         let threaded = plain.with_bytes_per_thread(1);
         [plain, plain.with_stream_threshold(0), threaded, threaded.with_stream_threshold(0)]
     };
-    Tier::available().filter(|&tier| !cfg!(miri) || tier == Tier::Portable).flat_map(variants).collect()
+    Tier::available()
+        .filter(|&tier| !cfg!(miri) || tier == Tier::Portable)
+        .flat_map(variants)
+        .collect()
 }
 
 /// The seeds of a random test. Interpreters and emulators get fewer.
 pub fn seeds(native: u64) -> std::ops::Range<u64> {
-    let percent = std::env::var("RESTRIDE_TEST_PERCENT").map_or(100, |percent| percent.parse().unwrap());
+    let percent =
+        std::env::var("RESTRIDE_TEST_PERCENT").map_or(100, |percent| percent.parse().unwrap());
     0..if cfg!(miri) { 2 } else { (native * percent / 100).max(1) }
 }

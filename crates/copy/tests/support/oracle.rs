@@ -72,11 +72,18 @@ pub fn assert_same(dtype: DType, actual: &[u8], expected: &[u8], context: impl F
         DType::Complex128 => DType::F64,
         dtype => dtype,
     };
-    let is_nan = |bytes: &[u8]| part.kind() == Kind::Float && f64::from_value(read(part, bytes, 0)).unwrap().is_nan();
+    let is_nan = |bytes: &[u8]| {
+        part.kind() == Kind::Float && f64::from_value(read(part, bytes, 0)).unwrap().is_nan()
+    };
     if actual != expected {
         assert_eq!(actual.len(), expected.len());
-        for (i, (a, b)) in actual.chunks(part.size()).zip(expected.chunks(part.size())).enumerate() {
-            assert!(a == b || is_nan(a) && is_nan(b), "{part} {i} is {a:?}, not {b:?}: {}", context());
+        for (i, (a, b)) in actual.chunks(part.size()).zip(expected.chunks(part.size())).enumerate()
+        {
+            assert!(
+                a == b || is_nan(a) && is_nan(b),
+                "{part} {i} is {a:?}, not {b:?}: {}",
+                context()
+            );
         }
     }
 }

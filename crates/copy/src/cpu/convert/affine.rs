@@ -46,16 +46,22 @@ impl<F: Element + Mul<Output = F> + Add<Output = F>> Factors<F> {
     fn new(affine: &Affine, stretch: usize, reversed: bool) -> Self {
         let period = stretch.saturating_mul(affine.scales.len());
         let spelled = stretch < SHORT_STRETCH && period <= MOST_SPELLED;
-        let (copies, periods) = if spelled { (stretch, CHUNK.div_ceil(period.max(1))) } else { (1, 1) };
+        let (copies, periods) =
+            if spelled { (stretch, CHUNK.div_ceil(period.max(1))) } else { (1, 1) };
         let table = |values: &[f64]| {
-            let spell = |&value| std::iter::repeat_n(cast::<f64, F>(value).unwrap_or_default(), copies);
+            let spell =
+                |&value| std::iter::repeat_n(cast::<f64, F>(value).unwrap_or_default(), copies);
             let mut table: Vec<F> = values.iter().flat_map(spell).collect();
             if reversed {
                 table.reverse();
             }
             table.repeat(periods)
         };
-        Self { scales: table(&affine.scales), biases: table(&affine.biases), stretch: stretch / copies }
+        Self {
+            scales: table(&affine.scales),
+            biases: table(&affine.biases),
+            stretch: stretch / copies,
+        }
     }
 
     /// Applies the factors to `len` values, the first of which is element number `number`.
@@ -64,14 +70,17 @@ impl<F: Element + Mul<Output = F> + Add<Output = F>> Factors<F> {
     /// Both runs are valid, and do not overlap.
     #[inline(always)]
     unsafe fn apply(&self, mut src: *const F, mut dst: *mut F, mut len: usize, number: usize) {
-        let (mut index, mut used) = (number / self.stretch % self.scales.len(), number % self.stretch);
+        let (mut index, mut used) =
+            (number / self.stretch % self.scales.len(), number % self.stretch);
         while len > 0 {
             let (scales, biases) = (&self.scales[index..], &self.biases[index..]);
             let take = len.min(if self.stretch == 1 { scales.len() } else { self.stretch - used });
             // SAFETY: `take` is at most what is left of both runs.
             unsafe {
                 if self.stretch == 1 {
-                    for (i, (&scale, &bias)) in scales[..take].iter().zip(&biases[..take]).enumerate() {
+                    for (i, (&scale, &bias)) in
+                        scales[..take].iter().zip(&biases[..take]).enumerate()
+                    {
                         dst.add(i).write_unaligned(src.add(i).read_unaligned() * scale + bias);
                     }
                 } else {
@@ -95,7 +104,8 @@ impl AffineLoop {
 
         let stride = affine.axis.map(|axis| dst.strides()[axis]);
         let finer = |stride: isize| axes.iter().filter(move |axis| axis.1 < stride.unsigned_abs());
-        let stretch = stride.map_or(usize::MAX, |stride| finer(stride).map(|axis| axis.0).product());
+        let stretch =
+            stride.map_or(usize::MAX, |stride| finer(stride).map(|axis| axis.0).product());
         let reversed = stride.is_some_and(|stride| stride < 0);
         axes.dedup_by(|inner, outer| {
             let merges = inner.0.checked_mul(inner.1) == Some(outer.1);
@@ -125,7 +135,9 @@ impl AffineLoop {
     /// # Safety
     /// As for [`Converter::run`](super::Converter::run). `offset` counts elements.
     pub unsafe fn run(&self, src: *const u8, out: *mut u8, len: usize, offset: usize) {
-        let count = |(number, rest), &(len, stride): &(usize, usize)| (number * len + rest / stride, rest % stride);
+        let count = |(number, rest), &(len, stride): &(usize, usize)| {
+            (number * len + rest / stride, rest % stride)
+        };
         let (number, _) = self.axes.iter().fold((0, offset - self.origin), count);
         // SAFETY: passed on from the caller, who also vouches for the tier.
         unsafe {
@@ -158,8 +170,12 @@ impl AffineLoop {
                 }
                 let scaled = if self.from_working.is_some() { after.as_mut_ptr() } else { out };
                 match &self.factors {
-                    Working::Single(factors) => factors.apply(src.cast(), scaled.cast(), take, number),
-                    Working::Double(factors) => factors.apply(src.cast(), scaled.cast(), take, number),
+                    Working::Single(factors) => {
+                        factors.apply(src.cast(), scaled.cast(), take, number)
+                    }
+                    Working::Double(factors) => {
+                        factors.apply(src.cast(), scaled.cast(), take, number)
+                    }
                 }
                 if let Some(from_working) = self.from_working {
                     from_working(scaled, out, take);

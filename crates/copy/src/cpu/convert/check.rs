@@ -55,7 +55,11 @@ impl Scan<'_> {
         let mut chunk = Chunk::new();
         for (row, start) in rows.slice_axis(-1, 0)?.offsets().enumerate() {
             for done in (0..len).step_by(CHUNK) {
-                let take = Axis { len: CHUNK.min(len - done), src: stride * size as isize, dst: size as isize };
+                let take = Axis {
+                    len: CHUNK.min(len - done),
+                    src: stride * size as isize,
+                    dst: size as isize,
+                };
                 // SAFETY: these are elements of the layout, and a chunk has room for them.
                 let found = unsafe {
                     let first = self.src.base.add(start * size).offset(done as isize * take.src);

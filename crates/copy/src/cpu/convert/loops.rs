@@ -15,7 +15,9 @@ pub type Loop = unsafe fn(src: *const u8, dst: *mut u8, len: usize);
 pub unsafe fn map<S, D>(src: *const u8, dst: *mut u8, len: usize, f: impl Fn(S) -> D) {
     for i in 0..len {
         // SAFETY: the caller's contract.
-        unsafe { dst.cast::<D>().add(i).write_unaligned(f(src.cast::<S>().add(i).read_unaligned())) }
+        unsafe {
+            dst.cast::<D>().add(i).write_unaligned(f(src.cast::<S>().add(i).read_unaligned()))
+        }
     }
 }
 

@@ -11,8 +11,8 @@ use std::fmt;
 use restride_dtype::DType;
 use restride_layout::Layout;
 
-pub use self::check::check_values;
 use self::affine::AffineLoop;
+pub use self::check::check_values;
 use self::loops::{Loop, cast_loop};
 use crate::Tier;
 use crate::conversion::Affine;
@@ -55,7 +55,13 @@ enum Method {
 
 impl Converter {
     /// The converter for a copy into `dst`, unless bytes can move as they are.
-    pub fn new(from: DType, to: DType, affine: Option<Affine>, dst: &Layout, tier: Tier) -> Option<Self> {
+    pub fn new(
+        from: DType,
+        to: DType,
+        affine: Option<Affine>,
+        dst: &Layout,
+        tier: Tier,
+    ) -> Option<Self> {
         let method = match affine {
             Some(affine) => Method::Affine(Box::new(AffineLoop::new(from, to, affine, dst, tier))),
             None => Method::Cast(cast_loop(from, to, tier)?),
@@ -99,7 +105,8 @@ impl Converter {
 
 impl fmt::Display for Converter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scaled = if matches!(self.method, Method::Affine(_)) { ", with scale and bias" } else { "" };
+        let scaled =
+            if matches!(self.method, Method::Affine(_)) { ", with scale and bias" } else { "" };
         write!(f, "{} to {}{scaled}", self.from, self.to)
     }
 }

@@ -35,7 +35,9 @@ unsafe fn narrow_f16(src: *const u8, dst: *mut u8, len: usize) {
     // SAFETY: the contract of `Loop`. Eight elements at a time stay within `whole`.
     unsafe {
         for i in (0..whole).step_by(8) {
-            let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(src.add(4 * i).cast()));
+            let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(
+                src.add(4 * i).cast(),
+            ));
             _mm_storeu_si128(dst.add(2 * i).cast(), halves);
         }
         loops::by_rule::<f32, f16>(src.add(4 * whole), dst.add(2 * whole), len % 8);
@@ -48,7 +50,10 @@ unsafe fn widen_f16(src: *const u8, dst: *mut u8, len: usize) {
     // SAFETY: the contract of `Loop`. Eight elements at a time stay within `whole`.
     unsafe {
         for i in (0..whole).step_by(8) {
-            _mm256_storeu_ps(dst.add(4 * i).cast(), _mm256_cvtph_ps(_mm_loadu_si128(src.add(2 * i).cast())));
+            _mm256_storeu_ps(
+                dst.add(4 * i).cast(),
+                _mm256_cvtph_ps(_mm_loadu_si128(src.add(2 * i).cast())),
+            );
         }
         loops::by_rule::<f16, f32>(src.add(2 * whole), dst.add(4 * whole), len % 8);
     }
@@ -56,7 +61,11 @@ unsafe fn widen_f16(src: *const u8, dst: *mut u8, len: usize) {
 
 /// `as` from a float is compiled one element at a time. Clamping first lets it vectorise.
 #[target_feature(enable = "avx2")]
-unsafe fn saturate<D: Element, const MIN: i32, const MAX: i32>(src: *const u8, dst: *mut u8, len: usize) {
+unsafe fn saturate<D: Element, const MIN: i32, const MAX: i32>(
+    src: *const u8,
+    dst: *mut u8,
+    len: usize,
+) {
     let convert = |x: f32| {
         let clamped = if x.is_nan() { 0.0 } else { x.clamp(MIN as f32, MAX as f32) };
         // SAFETY: the value is finite, and in the range of an `i32`.

@@ -11,27 +11,67 @@ pub mod transpose;
 use std::fmt;
 use std::ops::Range;
 
+use super::band::Read;
+use super::convert::Converter;
+use super::simd::LINE;
 use super::tiling::Tiling;
 use crate::Tier;
 use crate::nest::{Nest, count};
 
 /// How many source bytes a tile aims to hold, so that two fit any second-level cache.
-const TILE: usize = 96 << 10;
+const TILE: usize = 80 << 10;
 /// The same for kernels that read the source in order, and need only a short head start.
 const SHORT_TILE: usize = 8 << 10;
 
 /// What the kernels are asked to do.
 pub struct Task<'a> {
     pub nest: &'a Nest,
-    /// A cell may be cut at multiples of this many bytes.
-    pub element: usize,
     pub gaps_readable: bool,
     pub tier: Tier,
+    /// Whether the copy is large enough to write past the cache, and the tier can.
+    pub streams: bool,
+    pub converter: Option<&'a Converter>,
+}
+
+impl Task<'_> {
+    /// Whether these tiles write runs that are long enough to stream.
+    pub fn streams(&self, tiling: &Tiling) -> bool {
+        let columns = if tiling.columns_adjoin() { tiling.columns.part(false)[0].len } else { 1 };
+        let run = (count(&tiling.rows.part(false)) * tiling.unit * columns) as isize;
+        self.streams
+            && tiling.is_dense()
+            && self.converter.map_or(run, |converter| converter.converted(run)) >= 2 * LINE as isize
+    }
+
+    /// Whether a kernel that can write the destination itself should, and skip the stage.
+    fn is_direct(&self, tiling: &Tiling) -> bool {
+        self.converter.is_none() && tiling.is_dense() && !self.streams(tiling)
+    }
+
+    /// Adds the pipeline's own work to a kernel's `cost`.
+    fn proposal(&self, cost: f32, tiling: Tiling, kernel: Kernel) -> Option<Proposal> {
+        let column = (count(&tiling.rows.part(false)) * tiling.unit) as f32;
+        let columns = count(&tiling.columns.part(false))
+            .min(kernel.reads_per_strip.saturating_mul(kernel.reads.slots()));
+        let segments = if tiling.columns_adjoin() { 1 } else { columns };
+        let draining = if kernel.direct {
+            0.0
+        } else {
+            0.05 + (20 * segments) as f32 / (column * columns as f32)
+        };
+        let refills = if self.streams && !self.streams(&tiling) { 0.2 } else { 0.0 };
+        Some(Proposal {
+            cost: cost + 40.0 / (column * columns as f32) + draining + refills,
+            tiling,
+            kernel,
+        })
+    }
 }
 
 /// Every way in which a kernel offers to do the task.
 pub fn propose(task: &Task<'_>) -> Vec<Proposal> {
-    let kernels = [runs::propose, splat::propose, transpose::propose, shuffle::propose, gather::propose];
+    let kernels =
+        [runs::propose, splat::propose, transpose::propose, shuffle::propose, gather::propose];
     kernels.into_iter().filter_map(|propose| propose(task)).collect()
 }
 
@@ -42,16 +82,7 @@ pub struct Proposal {
     pub kernel: Kernel,
 }
 
-impl Proposal {
-    /// Adds the pipeline's own work, for each strip and each segment, to a kernel's `cost`.
-    fn new(cost: f32, tiling: Tiling, kernel: Kernel) -> Self {
-        let column = (count(&tiling.rows.part(false)) * tiling.unit) as f32;
-        let columns = count(&tiling.columns.part(false)).min(kernel.reads_per_strip * kernel.reads.slots());
-        let segments = if tiling.columns_adjoin() { 1 } else { columns };
-        let overhead = (40 + 15 * segments) as f32 / (column * columns as f32);
-        Self { cost: cost + overhead, tiling, kernel }
-    }
-}
+pub type Fill = for<'a> unsafe fn(&'a Step<'a>);
 
 /// How a kernel's reads relate to the columns of a tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +108,7 @@ impl Reads {
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub name: &'static str,
-    pub fill: Option<unsafe fn(&Step<'_>)>,
+    pub fill: Option<Fill>,
     pub cell: usize,
     pub reads: Reads,
     pub reads_per_strip: usize,
@@ -87,16 +118,14 @@ pub struct Kernel {
     pub row_table: bool,
     /// How many bytes past the end of a slot it may spoil, after the next slot has been filled.
     pub overrun: usize,
-    /// Whether it writes only its columns' bytes, so that it can write the destination itself.
-    /// A strip is then one read, whose columns lie `slot_stride` apart there.
-    pub exact: bool,
-    pub slot_stride: isize,
+    /// Whether it writes the destination itself. It must then write only its columns' bytes.
+    pub direct: bool,
     shuffle: Option<Box<shuffle::Program>>,
 }
 
 impl Kernel {
     /// A kernel that reads one column at a time, and asks for nothing else.
-    fn new(name: &'static str, cell: usize, fill: Option<unsafe fn(&Step<'_>)>) -> Self {
+    fn new(name: &'static str, cell: usize, fill: Option<Fill>) -> Self {
         Self {
             name,
             fill,
@@ -106,8 +135,7 @@ impl Kernel {
             block: 1,
             row_table: false,
             overrun: 0,
-            exact: false,
-            slot_stride: 0,
+            direct: false,
             shuffle: None,
         }
     }
@@ -135,13 +163,27 @@ pub struct Step<'a> {
     pub kernel: &'a Kernel,
     /// The first cell of the tile.
     pub tile: *const u8,
-    pub reads: &'a [isize],
+    pub reads: &'a [Read],
     /// The source offset of each row.
     pub row_table: &'a [isize],
     pub rows: Range<usize>,
-    /// Row 0 of the first slot.
-    pub out: *mut u8,
+    /// The stage, with `pitch` bytes from slot to slot.
+    pub stage: *mut u8,
     pub pitch: isize,
+    /// For a direct kernel: the tile's destination, and where each slot lies after it.
+    pub dst: *mut u8,
+    pub targets: &'a [isize],
+}
+
+impl Step<'_> {
+    /// Where row 0 of a slot goes.
+    #[inline(always)]
+    fn slot(&self, slot: usize) -> *mut u8 {
+        match self.targets.get(slot) {
+            Some(&target) => self.dst.wrapping_offset(target),
+            None => self.stage.wrapping_offset(slot as isize * self.pitch),
+        }
+    }
 }
 
 /// The starts of blocks that cover `range`. The last steps back and overlaps, so none is ragged.
@@ -161,7 +203,8 @@ impl Iterator for Blocks {
 
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
-        let start = (self.next < self.end).then_some(self.next.min(self.end.saturating_sub(self.block)));
+        let start =
+            (self.next < self.end).then_some(self.next.min(self.end.saturating_sub(self.block)));
         self.next += self.block;
         start
     }

@@ -11,8 +11,13 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
     if tiler.cell < if joinable { 8 * LINE } else { LINE } {
         return None;
     }
-    tiler.unfold_cell(task.element);
-    let rows = Goal { len: SHORT_TILE / task.element, block: 4 * LINE / task.element };
-    let kernel = Kernel { reads: Reads::InPlace, ..Kernel::new("runs", task.element, None) };
-    Some(Proposal::new(0.0, tiler.finish(rows, 1, SHORT_TILE), kernel))
+    let element = task.converter.map_or(1, |converter| converter.from.size());
+    tiler.unfold_cell(element);
+    let rows = Goal { len: SHORT_TILE / element, block: 4 * LINE / element };
+    let kernel = Kernel {
+        reads: Reads::InPlace,
+        block: 4 * LINE / element,
+        ..Kernel::new("runs", element, None)
+    };
+    task.proposal(0.0, tiler.finish(rows, 1, SHORT_TILE), kernel)
 }

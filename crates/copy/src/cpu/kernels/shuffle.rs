@@ -6,9 +6,11 @@
 //! between them: it loads the windows that cover the group, and each window of output is the
 //! union of one shuffle of each. Windows overlap rather than stick out, so there is no ragged end.
 
+use crate::Tier;
+use std::array::from_fn;
 use std::fmt;
 
-use super::{Kernel, Proposal, Reads, SHORT_TILE, Step, TILE, Task, blocks};
+use super::{Fill, Kernel, Proposal, Reads, SHORT_TILE, Step, TILE, Task, blocks};
 use crate::cpu::simd::{LANE, LINE, Routine, Vector, unroll};
 use crate::cpu::tiling::{Goal, Pieces, Tiler, Tiling};
 use crate::nest::{Axes, Axis, count, offsets};
@@ -24,7 +26,7 @@ pub struct Program {
     gap: usize,
     loads: Vec<isize>,
     /// For each window of output: its plane, its offset, and a shuffle for each load.
-    stores: Vec<(isize, usize, [[u8; LANE]; MOST])>,
+    stores: Vec<(usize, usize, [[u8; LANE]; MOST])>,
 }
 
 /// The windows that cover `len` bytes.
@@ -37,17 +39,23 @@ impl Program {
         Pieces::new(pixel.iter().copied().chain([self.group, self.planes]), cell, self.gap)
     }
 
+    fn store_count(&self) -> usize {
+        self.planes.len * (self.group.dst_end() as usize).div_ceil(LANE)
+    }
+
     /// The number of loads and the cycles for each byte, if the group fits.
     fn estimate(&self, tiler: &Tiler, lanes: usize) -> Option<(usize, f32)> {
-        let (pieces, bytes) = (self.pieces(&tiler.pixel, tiler.cell), self.group.dst_end() as usize);
-        let (loads, stores) = (count(&pieces.rest) * pieces.len.div_ceil(LANE), self.planes.len * bytes.div_ceil(LANE));
+        let (pieces, bytes) =
+            (self.pieces(&tiler.pixel, tiler.cell), self.group.dst_end() as usize);
+        let (loads, stores) = (count(&pieces.rest) * pieces.len.div_ceil(LANE), self.store_count());
         if pieces.len < LANE || bytes < LANE || loads > MOST || stores > MOST {
             return None;
         }
         let pieces_of = |step: isize| if step == LANE as isize { 1 } else { lanes };
-        let reading = loads * (pieces_of(self.group.src * self.group.len as isize) + stores);
-        let writing = stores * pieces_of(bytes as isize);
-        let cycles = 2.0 + (0.55 * reading as f32).max(1.3 * writing as f32);
+        let reading =
+            loads * stores.div_ceil(4) * pieces_of(self.group.src * self.group.len as isize);
+        let cycles = 0.35
+            * (7 + reading + 2 * loads * stores + 2 * stores * pieces_of(bytes as isize)) as f32;
         Some((loads, cycles / (bytes * self.planes.len * lanes) as f32))
     }
 
@@ -57,13 +65,16 @@ impl Program {
             self.loads.extend(windows(len).map(|window| start + piece.src + window as isize));
         }
         let cells = offsets(&tiling.pixel.iter().copied().chain([self.group]).collect::<Axes>());
-        for plane in 0..self.planes.len as isize {
+        for plane in 0..self.planes.len {
             for window in windows(self.group.dst_end() as usize) {
                 let mut shuffles = [[0x80; LANE]; MOST];
                 for (i, byte) in (window..window + LANE).enumerate() {
-                    let src = plane * self.planes.src + cells[byte / tiling.cell].src + (byte % tiling.cell) as isize;
+                    let src = plane as isize * self.planes.src
+                        + cells[byte / tiling.cell].src
+                        + (byte % tiling.cell) as isize;
                     let holds = |&load: &isize| (load..load + LANE as isize).contains(&src);
-                    let load = self.loads.iter().position(holds).expect("the windows cover every piece");
+                    let load =
+                        self.loads.iter().position(holds).expect("the windows cover every piece");
                     shuffles[load][i] = (src - self.loads[load]) as u8;
                 }
                 self.stores.push((plane, window, shuffles));
@@ -89,11 +100,20 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
     while let Some(long) = tiler.take_row().filter(|long| long.dst as usize <= MOST * LANE) {
         let mut split = tiler.clone();
         let planes = split.take_column().filter(|axis| axis.len <= MOST);
-        for (tiler, planes) in [(&tiler, Axis::ONCE)].into_iter().chain(planes.map(|axis| (&split, axis))) {
+        for (tiler, planes) in
+            [(&tiler, Axis::ONCE)].into_iter().chain(planes.map(|axis| (&split, axis)))
+        {
             let pixel = long.dst as usize;
-            let sizes = (1..=MOST).map(|stores| stores * LANE / pixel).chain([LANE.div_ceil(pixel)]);
+            let sizes =
+                (1..=MOST).map(|stores| stores * LANE / pixel).chain([LANE.div_ceil(pixel)]);
             for len in sizes.filter(|len| (1..=long.len / lanes).contains(len)) {
-                let program = Program { group: Axis { len, ..long }, planes, gap, loads: Vec::new(), stores: Vec::new() };
+                let program = Program {
+                    group: Axis { len, ..long },
+                    planes,
+                    gap,
+                    loads: Vec::new(),
+                    stores: Vec::new(),
+                };
                 let Some((loads, cost)) = program.estimate(tiler, lanes) else { continue };
                 let covered = long.len.next_multiple_of(len * lanes) as f32 / long.len as f32;
                 let cost = cost * covered + 40.0 / (long.dst_end() as usize * planes.len) as f32;
@@ -107,64 +127,96 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
 
     let (cost, loads, program, tiler) = best?;
     let Program { group, planes, .. } = program;
-    let fill = match loads {
-        1 => task.tier.compile::<Groups<1>>(),
-        2 => task.tier.compile::<Groups<2>>(),
-        3 => task.tier.compile::<Groups<3>>(),
-        4 => task.tier.compile::<Groups<4>>(),
-        5 => task.tier.compile::<Groups<5>>(),
-        6 => task.tier.compile::<Groups<6>>(),
-        7 => task.tier.compile::<Groups<7>>(),
-        _ => task.tier.compile::<Groups<8>>(),
-    };
+    let compile = [
+        compile::<1>,
+        compile::<2>,
+        compile::<3>,
+        compile::<4>,
+        compile::<5>,
+        compile::<6>,
+        compile::<7>,
+        compile::<8>,
+    ];
+    let fill = compile[loads - 1](task.tier, program.store_count())?;
     let block = group.len * lanes;
     let rows = Goal { len: SHORT_TILE / (group.dst as usize * planes.len), block };
-    let bytes = if group.src.unsigned_abs() > 2 * LINE { TILE } else { SHORT_TILE };
+    let bytes = if group.src.unsigned_abs() > 2 * LINE
+        || tiler.rows[0].len * group.dst as usize <= SHORT_TILE / 4
+    {
+        TILE
+    } else {
+        SHORT_TILE
+    };
+    let tiling = tiler.finish(rows, planes.len, bytes);
     let kernel = Kernel {
         reads: Reads::Groups(planes.len),
         block,
-        exact: true,
-        slot_stride: planes.dst,
+        direct: task.is_direct(&tiling),
         shuffle: Some(Box::new(program)),
-        ..Kernel::new("shuffle", tiler.cell, Some(fill))
+        ..Kernel::new("shuffle", tiling.cell, Some(fill))
     };
-    Some(Proposal::new(cost, tiler.finish(rows, planes.len, bytes), kernel))
+    task.proposal(cost, tiling, kernel)
 }
 
-struct Groups<const LOADS: usize>;
+/// The kernel for this many loads, which stores up to four windows in one pass over a step.
+fn compile<const LOADS: usize>(tier: Tier, stores: usize) -> Option<Fill> {
+    match stores.div_ceil(stores.div_ceil(4)) {
+        1 => tier.compile_shuffling::<Groups<LOADS, 1>>(),
+        2 => tier.compile_shuffling::<Groups<LOADS, 2>>(),
+        3 => tier.compile_shuffling::<Groups<LOADS, 3>>(),
+        _ => tier.compile_shuffling::<Groups<LOADS, 4>>(),
+    }
+}
 
-impl<const LOADS: usize> Routine for Groups<LOADS> {
+/// Both counts are constants, so that the shuffles and addresses stay in registers.
+struct Groups<const LOADS: usize, const STORES: usize>;
+
+impl<const LOADS: usize, const STORES: usize> Routine for Groups<LOADS, STORES> {
     type Args<'a> = &'a Step<'a>;
 
     #[inline(always)]
     unsafe fn run<V: Vector>(step: &Step<'_>) {
         let Some(program) = &step.kernel.shuffle else { return };
-        let (group, stores, pitch) = (program.group, &program.stores[..], step.pitch);
+        let (group, first) = (program.group, step.tile.wrapping_offset(step.reads[0].src));
         let (src_step, dst_step) = (group.src * group.len as isize, group.dst_end() as usize);
-        let first = step.tile.wrapping_offset(step.reads[0]);
-        let loads: [_; LOADS] = std::array::from_fn(|i| first.wrapping_offset(program.loads[i]));
-        let (rows, out) = (step.rows.clone(), step.out);
-        for row in blocks(rows, group.len * V::LANES) {
+        let loads: [_; LOADS] = from_fn(|i| first.wrapping_offset(program.loads[i]));
+        for pass in blocks(0..program.stores.len(), STORES) {
+            let stores = &program.stores[pass..][..STORES];
+            let outs: [_; STORES] = from_fn(|i| step.slot(stores[i].0).wrapping_add(stores[i].1));
             // SAFETY: the contract of `Step`, which has at least a block of rows. Each window lies
             // inside one piece of its own group, and a piece has gaps only if they are readable.
             unsafe {
-                let mut windows = [V::splat(&[0; LANE]); LOADS];
-                unroll!(i < LOADS, {
-                    let from = loads[i].offset(row as isize * group.src);
-                    windows[i] = match src_step == LANE as isize {
-                        true => V::load(from),
-                        false => V::load_lanes(|lane| from.offset(lane as isize * src_step)),
-                    };
-                });
-                for (plane, window, shuffles) in stores {
-                    let mut result = V::splat(&[0; LANE]);
-                    for i in 0..LOADS {
- result = result.or(windows[i].shuffle(V::splat(&shuffles[i])));
-}
-                    let to = out.offset(plane * pitch).add(row * group.dst as usize + window);
-                    match dst_step == LANE {
-                        true => result.store(to),
-                        false => result.store_lanes(|lane| to.add(lane * dst_step)),
+                let mut shuffles = [[V::splat(&[0; LANE]); LOADS]; STORES];
+                for store in 0..STORES {
+                    for load in 0..LOADS {
+                        shuffles[store][load] = V::splat(&stores[store].2[load]);
+                    }
+                }
+                for row in blocks(step.rows.clone(), group.len * V::LANES) {
+                    let (src, dst) = (row as isize * group.src, row * group.dst as usize);
+                    let mut windows = shuffles[0];
+                    if src_step == LANE as isize {
+                        unroll!(i < LOADS, { windows[i] = V::load(loads[i].offset(src)) });
+                    } else {
+                        unroll!(i < LOADS, {
+                            windows[i] = V::load_lanes(|lane| {
+                                loads[i].offset(src + lane as isize * src_step)
+                            })
+                        });
+                    }
+                    let mut results = [V::splat(&[0; LANE]); STORES];
+                    for store in 0..STORES {
+                        for load in 0..LOADS {
+                            results[store] =
+                                results[store].or(windows[load].shuffle(shuffles[store][load]));
+                        }
+                    }
+                    if dst_step == LANE {
+                        unroll!(i < STORES, { results[i].store(outs[i].add(dst)) });
+                    } else {
+                        unroll!(i < STORES, {
+                            results[i].store_lanes(|lane| outs[i].add(dst + lane * dst_step))
+                        });
                     }
                 }
             }

@@ -1,19 +1,22 @@
 //! One cell repeated: fills, and broadcasts along the innermost axis.
 
-use super::{Kernel, Proposal, SHORT_TILE, Step, Task, blocks};
+use super::{Fill, Kernel, Proposal, SHORT_TILE, Step, Task, blocks};
 use crate::cpu::simd::{LANE, LINE, Routine, Vector};
 use crate::cpu::tiling::{Goal, Tiler};
 
 pub fn propose(task: &Task<'_>) -> Option<Proposal> {
     let (mut tiler, cell) = (Tiler::new(task.nest), task.nest.cell);
-    let axis = tiler.take_row().filter(|axis| axis.src == 0 && axis.len * cell >= LINE && cell <= LINE)?;
+    let axis =
+        tiler.take_row().filter(|axis| axis.src == 0 && axis.len * cell >= LINE && cell <= LINE)?;
     let rows = Goal { len: SHORT_TILE / cell, block: LINE.div_ceil(cell) };
     let (fill, block) = match LANE % cell {
         0 => (task.tier.compile::<Vectors>(), rows.block),
-        _ => (double as unsafe fn(&Step<'_>), rows.len.min(axis.len)),
+        _ => (double as Fill, rows.len.min(axis.len)),
     };
-    let kernel = Kernel { block, exact: true, ..Kernel::new("splat", cell, Some(fill)) };
-    Some(Proposal::new(0.03, tiler.finish(rows, 1, SHORT_TILE), kernel))
+    let tiling = tiler.finish(rows, 1, SHORT_TILE);
+    let kernel =
+        Kernel { block, direct: task.is_direct(&tiling), ..Kernel::new("splat", cell, Some(fill)) };
+    task.proposal(0.03, tiling, kernel)
 }
 
 /// For cells that divide a lane.
@@ -27,10 +30,10 @@ impl Routine for Vectors {
         let cell = step.kernel.cell;
         // SAFETY: the contract of `Step`. Its rows are at least a line, and vectors start on cells.
         unsafe {
-            let from = step.tile.offset(step.reads[0]);
+            let (from, out) = (step.tile.offset(step.reads[0].src), step.slot(0));
             let pattern = V::splat(&std::array::from_fn(|i| from.add(i & (cell - 1)).read()));
             for at in blocks(step.rows.start * cell..step.rows.end * cell, V::BYTES) {
-                pattern.store(step.out.add(at));
+                pattern.store(out.add(at));
             }
         }
     }
@@ -41,8 +44,8 @@ unsafe fn double(step: &Step<'_>) {
     let (mut done, len) = (step.kernel.cell, step.rows.len() * step.kernel.cell);
     // SAFETY: the contract of `Step`. Each copy reads only bytes that an earlier one wrote.
     unsafe {
-        let out = step.out.add(step.rows.start * done);
-        out.copy_from_nonoverlapping(step.tile.offset(step.reads[0]), done);
+        let out = step.slot(0).add(step.rows.start * done);
+        out.copy_from_nonoverlapping(step.tile.offset(step.reads[0].src), done);
         while done < len {
             out.add(done).copy_from_nonoverlapping(out, done.min(len - done));
             done *= 2;

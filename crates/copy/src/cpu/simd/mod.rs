@@ -72,7 +72,8 @@ impl Tier {
             Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c"),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => {
-                let native = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw");
+                let native =
+                    is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw");
                 Self::Avx2.is_available() && (native || cfg!(restride_model_avx512))
             }
             #[cfg(target_arch = "aarch64")]
@@ -83,19 +84,23 @@ impl Tier {
 
     #[inline]
     pub(crate) fn compile<R: Routine>(self) -> Compiled<R> {
-        match self {
+        self.compile_shuffling::<R>().unwrap_or(match self {
             #[cfg(target_arch = "x86_64")]
             Self::Sse2 => baseline::<R, x86::Sse2>,
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => x86::with_avx2::<R>,
-            // Lets a processor without AVX-512 test the kernels at its width.
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512 if cfg!(restride_model_avx512) => baseline::<R, portable::Lanes<4>>,
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => x86::with_avx512::<R>,
-            #[cfg(target_arch = "aarch64")]
-            Self::Neon => baseline::<R, neon::Neon>,
             _ => baseline::<R, portable::Lanes<1>>,
+        })
+    }
+
+    /// As [`compile`](Self::compile), for a routine that only tiers which [shuffle](Self::shuffles) get.
+    pub(crate) fn compile_shuffling<R: Routine>(self) -> Option<Compiled<R>> {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => Some(x86::with_avx2::<R>),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => Some(x86::avx512::<R>()),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => Some(baseline::<R, neon::Neon>),
+            _ => None,
         }
     }
 
@@ -129,18 +134,22 @@ impl Tier {
     }
 }
 
-/// Asks for a line to be brought into the second-level cache. Any address will do.
+/// Asks for a line to be brought into cache level 1 or 2. Any address will do.
 #[inline(always)]
-pub fn prefetch(address: *const u8) {
+pub fn prefetch<const LEVEL: u8>(address: *const u8) {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: a prefetch never faults and has no visible effect.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match LEVEL {
+            1 => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
+            _ => _mm_prefetch::<_MM_HINT_T1>(address.cast()),
+        }
     }
     #[cfg(all(target_arch = "aarch64", not(miri)))]
     // SAFETY: as above.
     unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        std::arch::asm!("prfm pldl{}keep, [{}]", const LEVEL, in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
 }

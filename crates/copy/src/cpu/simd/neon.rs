@@ -1,6 +1,9 @@
 //! NEON vectors.
 
-#![allow(unsafe_op_in_unsafe_fn, reason = "each body is the intrinsic that the trait's contract covers")]
+#![allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "each body is the intrinsic that the trait's contract covers"
+)]
 
 use std::arch::aarch64::*;
 

@@ -46,7 +46,8 @@ impl<const N: usize> Vector for Lanes<N> {
             for at in (0..LANE / 2).step_by(WIDTH) {
                 for (half, from) in [(&mut low, at), (&mut high, at + LANE / 2)] {
                     half.0[lane][2 * at..][..WIDTH].copy_from_slice(&self.0[lane][from..][..WIDTH]);
-                    half.0[lane][2 * at + WIDTH..][..WIDTH].copy_from_slice(&other.0[lane][from..][..WIDTH]);
+                    half.0[lane][2 * at + WIDTH..][..WIDTH]
+                        .copy_from_slice(&other.0[lane][from..][..WIDTH]);
                 }
             }
         }
@@ -55,7 +56,8 @@ impl<const N: usize> Vector for Lanes<N> {
 
     #[inline(never)]
     unsafe fn shuffle(self, indices: Self) -> Self {
-        let pick = |lane: usize, index: u8| self.0[lane].get(usize::from(index)).copied().unwrap_or(0);
+        let pick =
+            |lane: usize, index: u8| self.0[lane].get(usize::from(index)).copied().unwrap_or(0);
         Self(from_fn(|lane| indices.0[lane].map(|index| pick(lane, index))))
     }
 

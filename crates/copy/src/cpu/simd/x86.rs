@@ -1,19 +1,31 @@
 //! SSE2, AVX2 and AVX-512 vectors.
 
-#![allow(unsafe_op_in_unsafe_fn, reason = "each body is the intrinsic that the trait's contract covers")]
+#![allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "each body is the intrinsic that the trait's contract covers"
+)]
 
 use std::arch::x86_64::*;
 
 use super::portable::Lanes;
-use super::{LANE, Routine, Vector};
+use super::{Compiled, LANE, Routine, Vector};
 
 #[target_feature(enable = "avx2")]
 pub unsafe fn with_avx2<R: Routine>(args: R::Args<'_>) {
     R::run::<Avx2>(args);
 }
 
+/// `--cfg restride_model_avx512` lets a processor without AVX-512 test the kernels at its width.
+pub fn avx512<R: Routine>() -> Compiled<R> {
+    if const { cfg!(restride_model_avx512) } {
+        super::baseline::<R, Lanes<4>>
+    } else {
+        with_avx512::<R>
+    }
+}
+
 #[target_feature(enable = "avx2,avx512f,avx512bw")]
-pub unsafe fn with_avx512<R: Routine>(args: R::Args<'_>) {
+unsafe fn with_avx512<R: Routine>(args: R::Args<'_>) {
     R::run::<Avx512>(args);
 }
 
