@@ -1,0 +1,71 @@
+//! What must not touch the heap, and how much scratch a large copy takes.
+
+use std::alloc::{GlobalAlloc, Layout as Request, System};
+use std::cell::Cell;
+
+use restride::prelude::*;
+use restride::{Result, Tuning};
+
+struct Counting;
+
+thread_local!(static BYTES: Cell<usize> = const { Cell::new(0) });
+
+// SAFETY: the system allocator does the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, request: Request) -> *mut u8 {
+        BYTES.set(BYTES.get() + request.size());
+        // SAFETY: passed on.
+        unsafe { System.alloc(request) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, request: Request) {
+        // SAFETY: passed on.
+        unsafe { System.dealloc(block, request) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocated(work: impl FnOnce() -> Result<()>) -> usize {
+    let tuning = Tuning::default().with_max_threads(1);
+    let before = BYTES.get();
+    tuning.scope(work).unwrap();
+    BYTES.get() - before
+}
+
+#[test]
+fn views_up_to_rank_six_need_no_heap() {
+    let bytes = allocated(|| {
+        let view = View::new(&[0u8; 64], [2; 6])?
+            .slice(s![..;-1, 1, NewAxis, ...])?
+            .permute([5, 4, 0, 1, 2, 3])?;
+        assert_eq!(view.clone().squeeze_all().broadcast_to([2; 6])?.len(), 64);
+        Ok(())
+    });
+    assert_eq!(bytes, 0);
+    assert_ne!(allocated(|| Ok(View::new(&[0u8; 128], [2; 7]).map(drop)?)), 0);
+}
+
+#[test]
+fn a_small_transpose_needs_no_heap() {
+    let (src, mut dst): ([f32; 16], _) = (std::array::from_fn(|i| i as f32), [0.0; 16]);
+    let bytes = allocated(|| {
+        Ok(ViewMut::new(&mut dst, [4, 4])?.copy_from(&View::new(&src, [4, 4])?.transpose())?)
+    });
+    assert_eq!((bytes, &dst[..4]), (0, &[0.0, 4.0, 8.0, 12.0][..]));
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
+fn scratch_stays_under_a_mebibyte() {
+    let (src, mut dst) = (vec![1u8; 48 << 20], vec![0u8; 48 << 20]);
+    for shape in [&[6001, 7001][..], &[3, 1 << 24], &[1 << 22, 11], &[2; 25], &[33; 5]] {
+        let len = shape.iter().product();
+        let bytes = allocated(|| {
+            let view = View::new(&src[..len], shape)?.transpose();
+            Ok(ViewMut::new(&mut dst[..len], view.shape())?.copy_from(&view)?)
+        });
+        assert!(bytes <= 1 << 20, "{bytes} bytes for {shape:?}");
+    }
+}

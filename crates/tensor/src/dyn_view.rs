@@ -1,0 +1,158 @@
+//! Borrows of elements whose type and device are known only at run time.
+
+use restride_copy::{Conversion, RawSource};
+use restride_dtype::{DType, Element, Scalar};
+use restride_layout::{Layout, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
+use restride_view::{View, ViewMut};
+
+use crate::error::check_dtype;
+use crate::memory::Memory;
+use crate::transfer::transfer;
+use crate::{Device, Result, TensorOps};
+
+/// Any tensor or view, borrowed as the source of a copy. [`TensorOps::as_dyn`] makes one.
+//
+// Its elements are initialised and readable for `'a`, through raw pointers only: they may be
+// unaligned, or shared with a foreign writer.
+#[derive(Clone)]
+pub struct DynView<'a> {
+    pub(crate) memory: Memory<'a>,
+    pub(crate) layout: Layout,
+    pub(crate) dtype: DType,
+}
+
+// SAFETY: it stands for a `&[T]` of plain numbers, or a reference to storage that is `Sync`.
+unsafe impl Send for DynView<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for DynView<'_> {}
+
+impl DynView<'_> {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Where the elements live.
+    pub fn device(&self) -> Device {
+        self.memory.home().device()
+    }
+
+    /// The elements for the copy engine, if they are on the host.
+    pub(crate) fn on_host(&self) -> Option<RawSource<'_>> {
+        match self.memory {
+            Memory::Host { base, gaps_readable, .. } => Some(
+                RawSource::new(base, &self.layout, self.dtype).with_gaps_readable(gaps_readable),
+            ),
+            #[cfg(feature = "opencl")]
+            Memory::Device(_) => None,
+        }
+    }
+}
+
+impl<'a, T: Scalar> From<View<'a, T>> for DynView<'a> {
+    fn from(view: View<'a, T>) -> Self {
+        let (base, gaps_readable) = (view.base_ptr().cast_mut().cast(), view.gaps_readable());
+        let memory = Memory::Host { base, gaps_readable, allocator: None };
+        Self { memory, layout: view.layout().clone(), dtype: T::Element::DTYPE }
+    }
+}
+
+impl LayoutOps for DynView<'_> {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn layout_slot(&mut self) -> LayoutSlot<'_> {
+        LayoutSlot::new(&mut self.layout)
+    }
+}
+
+impl RepeatOps for DynView<'_> {
+    fn repeat_slot(&mut self) -> RepeatSlot<'_> {
+        RepeatSlot::new(&mut self.layout)
+    }
+}
+
+/// Elements borrowed as the destination of a copy, from [`DynTensor::view_mut`] or a [`ViewMut`].
+///
+/// The source of a write may be on any device, and is broadcast to this shape. A write that fails
+/// has changed nothing.
+///
+/// [`DynTensor::view_mut`]: crate::DynTensor::view_mut
+//
+// Its elements are distinct, and writable with any bytes for `'a`. Inside this crate they may be
+// uninitialised, while a new tensor is being filled.
+#[derive(Debug)]
+pub struct DynViewMut<'a>(pub(crate) DynView<'a>);
+
+impl DynViewMut<'_> {
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// Where the elements live.
+    pub fn device(&self) -> Device {
+        self.0.device()
+    }
+
+    /// Reborrows the view, so that it outlives an operation that consumes it.
+    pub fn view_mut(&mut self) -> DynViewMut<'_> {
+        DynViewMut(self.0.clone())
+    }
+
+    /// Copies elements of the same type.
+    ///
+    /// # Errors
+    /// If the types differ, or `src` does not broadcast to this shape.
+    pub fn copy_from(&mut self, src: &impl TensorOps) -> Result<()> {
+        let src = src.as_dyn();
+        check_dtype(self.dtype(), src.dtype)?;
+        transfer(&src, self, &Conversion::plain())
+    }
+
+    /// Copies elements of any type, by the plain rules.
+    ///
+    /// # Errors
+    /// If the rules forbid the pair of types, or `src` does not broadcast to this shape.
+    pub fn cast_from(&mut self, src: &impl TensorOps) -> Result<()> {
+        self.convert_from(src, &Conversion::plain())
+    }
+
+    /// Copies elements of any type, as `conversion` says.
+    ///
+    /// # Errors
+    /// If the conversion is refused, or `src` does not broadcast to this shape.
+    pub fn convert_from(&mut self, src: &impl TensorOps, conversion: &Conversion) -> Result<()> {
+        transfer(&src.as_dyn(), self, conversion)
+    }
+
+    /// Sets every element to `value`, converted by the plain rules.
+    ///
+    /// # Errors
+    /// If the rules forbid the pair of types, or the device fails.
+    pub fn fill(&mut self, value: impl Scalar) -> Result<()> {
+        self.cast_from(&View::scalar(&value))
+    }
+}
+
+impl<'a, T: Element> From<ViewMut<'a, T>> for DynViewMut<'a> {
+    fn from(mut view: ViewMut<'a, T>) -> Self {
+        let memory = Memory::Host {
+            base: view.base_mut_ptr().cast(),
+            gaps_readable: false,
+            allocator: None,
+        };
+        Self(DynView { memory, layout: view.layout().clone(), dtype: T::DTYPE })
+    }
+}
+
+impl LayoutOps for DynViewMut<'_> {
+    fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    fn layout_slot(&mut self) -> LayoutSlot<'_> {
+        LayoutSlot::new(&mut self.0.layout)
+    }
+}

@@ -1,0 +1,69 @@
+use restride_copy::CopyError;
+use restride_dtype::{DType, DTypeError};
+use restride_layout::LayoutError;
+use restride_storage::AllocError;
+use restride_view::ViewError;
+
+/// Any error of restride. Those of every other crate convert to it with `?`.
+///
+/// A cause has one variant however it arose: a layout error inside a copy is a
+/// [`Layout`](Self::Layout), and running out of host memory is always an [`Alloc`](Self::Alloc).
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant and fields")]
+pub enum Error {
+    #[error(transparent)]
+    Layout(#[from] LayoutError),
+    #[error(transparent)]
+    DType(#[from] DTypeError),
+    #[error(transparent)]
+    Alloc(#[from] AllocError),
+    #[error(transparent)]
+    View(ViewError),
+    #[error(transparent)]
+    Copy(CopyError),
+    #[cfg(feature = "opencl")]
+    #[error(transparent)]
+    OpenCl(#[from] restride_storage::opencl::OpenClError),
+    #[error("expected elements of type {expected}, got {actual}")]
+    DTypeMismatch { expected: DType, actual: DType },
+    #[error("expected shape {expected:?}, got {actual:?}")]
+    ShapeMismatch { expected: Vec<usize>, actual: Vec<usize> },
+    #[error("expected a tensor on {expected}, got one on {actual}")]
+    DeviceMismatch { expected: String, actual: String },
+    #[error("unknown device {name:?}: expected \"cpu\", \"opencl\" or \"opencl:N\"")]
+    UnknownDevice { name: String },
+    #[error("this build has no OpenCL: turn on the `opencl` feature")]
+    NoOpenCl,
+    #[error("the tensor is read-only")]
+    ReadOnly,
+    #[error("cannot count from {start} to {stop} in steps of {step}")]
+    BadRange { start: String, stop: String, step: String },
+}
+
+impl From<ViewError> for Error {
+    fn from(error: ViewError) -> Self {
+        match error {
+            ViewError::Layout(error) => error.into(),
+            error => Self::View(error),
+        }
+    }
+}
+
+impl From<CopyError> for Error {
+    fn from(error: CopyError) -> Self {
+        match error {
+            CopyError::Layout(error) => error.into(),
+            CopyError::View(error) => error.into(),
+            CopyError::DType(error) => error.into(),
+            CopyError::OutOfMemory { bytes } => AllocError::new(bytes).into(),
+            #[cfg(feature = "opencl")]
+            CopyError::OpenCl(error) => error.into(),
+            error => Self::Copy(error),
+        }
+    }
+}
+
+pub(crate) fn check_dtype(expected: DType, actual: DType) -> Result<(), Error> {
+    if expected == actual { Ok(()) } else { Err(Error::DTypeMismatch { expected, actual }) }
+}
