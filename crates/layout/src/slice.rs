@@ -176,25 +176,41 @@ ranges_are_items!(
 );
 
 impl Layout {
-    /// On an error the layout is valid but partly sliced. Every caller drops it.
     #[inline]
     pub(crate) fn apply_slice(&mut self, items: &[SliceItem]) -> Result<()> {
         let rank = self.rank();
-        if items.len() <= rank && items.iter().all(|item| matches!(item, SliceItem::Range(_))) {
-            // No axis comes or goes, so there is nothing to rebuild.
-            return items
-                .iter()
-                .enumerate()
-                .try_for_each(|(axis, &item)| self.apply_item(axis, item));
+        if items.len() > rank || !items.iter().all(SliceItem::takes_axis) {
+            return self.rebuild(items);
         }
-        self.rebuild(items)
+        // No axis is added, so those that stay can close ranks in place.
+        let (shape, strides, mut kept) = (&mut self.shape[..], &mut self.strides[..rank], 0);
+        for axis in 0..rank {
+            let old = (shape[axis], strides[axis]);
+            let new = items
+                .get(axis)
+                .map_or(Ok(Some(old)), |item| item.apply(&mut self.offset, axis, old));
+            match new {
+                Ok(Some(new)) => ((shape[kept], strides[kept]), kept) = (new, kept + 1),
+                Ok(None) => {}
+                Err(error) => return Err(self.abandon(error)),
+            }
+        }
+        self.shape.truncate(kept);
+        self.strides.truncate(kept);
+        self.settle();
+        Ok(())
+    }
+
+    /// Empties a half-sliced layout, which a foreign implementation of the traits could still see.
+    #[cold]
+    fn abandon(&mut self, error: LayoutError) -> LayoutError {
+        *self = Self::packed_unchecked(&[0], crate::Order::RowMajor);
+        error
     }
 
     fn rebuild(&mut self, items: &[SliceItem]) -> Result<()> {
         let rank = self.rank();
-        let takes_axis =
-            |item: &&SliceItem| matches!(item, SliceItem::Index(_) | SliceItem::Range(_));
-        let count = items.iter().filter(takes_axis).count();
+        let count = items.iter().filter(|item| item.takes_axis()).count();
         let spare = rank.checked_sub(count).ok_or(LayoutError::TooManyIndices { count, rank })?;
 
         let mut sliced = Self { shape: PerAxis::new(), strides: PerAxis::new(), ..*self };
@@ -208,14 +224,11 @@ impl Layout {
                         axis += 1;
                     }
                 }
-                SliceItem::Index(index) => {
-                    sliced.offset = self.pick(sliced.offset, axis, index)?;
-                    axis += 1;
-                }
-                SliceItem::Range(range) => {
-                    let (offset, len, stride) = self.narrow(sliced.offset, axis, range)?;
-                    sliced.offset = offset;
-                    sliced.push(len, stride);
+                _ => {
+                    let old = (self.shape[axis], self.strides[axis]);
+                    if let Some((len, stride)) = item.apply(&mut sliced.offset, axis, old)? {
+                        sliced.push(len, stride);
+                    }
                     axis += 1;
                 }
             }
@@ -230,46 +243,48 @@ impl Layout {
     /// Applies an item as if `axis` full ranges stood before it.
     #[inline]
     pub(crate) fn apply_item(&mut self, axis: usize, item: SliceItem) -> Result<()> {
-        match item {
-            SliceItem::Index(index) => {
-                self.offset = self.pick(self.offset, axis, index)?;
-                self.remove(axis);
-            }
-            SliceItem::Range(range) => {
-                (self.offset, self.shape[axis], self.strides[axis]) =
-                    self.narrow(self.offset, axis, range)?;
-            }
-            SliceItem::NewAxis => self.insert(axis, 1, 0)?,
-            SliceItem::Ellipsis => {}
+        if item == SliceItem::NewAxis {
+            return self.insert(axis, 1, 0);
+        }
+        match item.apply(&mut self.offset, axis, (self.shape[axis], self.strides[axis]))? {
+            Some(new) => (self.shape[axis], self.strides[axis]) = new,
+            None => _ = self.remove(axis),
         }
         self.settle();
         Ok(())
     }
+}
 
-    /// Moves `offset` to one index of an axis.
+impl SliceItem {
     #[inline]
-    fn pick(&self, offset: usize, axis: usize, index: isize) -> Result<usize> {
-        let len = self.shape[axis];
-        match position(index, len) {
-            Some(i) => Ok(advance(offset, i, self.strides[axis])),
-            None => Err(LayoutError::IndexOutOfRange { index: index as i128, axis, len }),
-        }
+    fn takes_axis(&self) -> bool {
+        matches!(self, Self::Index(_) | Self::Range(_))
     }
 
-    /// Moves `offset` to the start of a range, and gives the range's length and stride.
-    #[inline]
-    fn narrow(
-        &self,
-        offset: usize,
+    /// Moves `offset` to the item's first element, and gives what is left of the axis, if anything.
+    #[inline(always)]
+    fn apply(
+        self,
+        offset: &mut usize,
         axis: usize,
-        range: SliceRange,
-    ) -> Result<(usize, usize, isize)> {
-        if range.step == 0 {
-            return Err(LayoutError::ZeroStep { axis });
-        }
-        let (first, len) = range.resolve(self.shape[axis]);
-        let stride = self.strides[axis];
-        // By L2 the product overflows only where the new stride is never taken.
-        Ok((advance(offset, first, stride), len, stride.checked_mul(range.step).unwrap_or(0)))
+        (len, stride): (usize, isize),
+    ) -> Result<Option<(usize, isize)>> {
+        let (first, rest) = match self {
+            Self::Index(index) => match position(index, len) {
+                Some(first) => (first, None),
+                None => {
+                    return Err(LayoutError::IndexOutOfRange { index: index as i128, axis, len });
+                }
+            },
+            Self::Range(SliceRange { step: 0, .. }) => return Err(LayoutError::ZeroStep { axis }),
+            Self::Range(range) => {
+                let (first, len) = range.resolve(len);
+                // By L2 the product overflows only where the new stride is never taken.
+                (first, Some((len, stride.checked_mul(range.step).unwrap_or(0))))
+            }
+            Self::NewAxis | Self::Ellipsis => (0, Some((len, stride))),
+        };
+        *offset = advance(*offset, first, stride);
+        Ok(rest)
     }
 }

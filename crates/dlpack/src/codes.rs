@@ -1,0 +1,144 @@
+//! Device and type codes, and which of the types are restride's.
+
+use std::fmt;
+
+use restride_dtype::{DType, Kind};
+
+use crate::DlpackError;
+use crate::abi::{DLDataType, DLDevice};
+
+macro_rules! codes {
+    ($(#[$doc:meta])* $ty:ident($int:ty) { $($constant:ident $name:ident $value:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[repr(transparent)]
+        pub struct $ty(pub $int);
+
+        impl $ty {
+            $(#[doc = concat!("`", stringify!($name), "`")] pub const $constant: Self = Self($value);)*
+
+            /// The name in `dlpack.h`, if the code is known.
+            pub const fn name(self) -> Option<&'static str> {
+                match self.0 {
+                    $($value => Some(stringify!($name)),)*
+                    _ => None,
+                }
+            }
+        }
+
+        impl fmt::Display for $ty {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self.name() {
+                    Some(name) => f.write_str(name),
+                    None => write!(f, "unknown code {}", self.0),
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    /// A kind of device.
+    DLDeviceType(i32) {
+        CPU kDLCPU 1,
+        CUDA kDLCUDA 2,
+        CUDA_HOST kDLCUDAHost 3,
+        OPENCL kDLOpenCL 4,
+        VULKAN kDLVulkan 7,
+        METAL kDLMetal 8,
+        VPI kDLVPI 9,
+        ROCM kDLROCM 10,
+        ROCM_HOST kDLROCMHost 11,
+        EXT_DEV kDLExtDev 12,
+        CUDA_MANAGED kDLCUDAManaged 13,
+        ONE_API kDLOneAPI 14,
+        WEBGPU kDLWebGPU 15,
+        HEXAGON kDLHexagon 16,
+        MAIA kDLMAIA 17,
+        TRN kDLTrn 18,
+        TPU kDLTPU 19,
+        TPU_HOST kDLTPUHost 20,
+        ASCEND kDLAscend 21,
+    }
+}
+
+codes! {
+    /// A kind of element.
+    DLDataTypeCode(u8) {
+        INT kDLInt 0,
+        UINT kDLUInt 1,
+        FLOAT kDLFloat 2,
+        OPAQUE_HANDLE kDLOpaqueHandle 3,
+        BFLOAT kDLBfloat 4,
+        COMPLEX kDLComplex 5,
+        BOOL kDLBool 6,
+        FLOAT8_E3M4 kDLFloat8_e3m4 7,
+        FLOAT8_E4M3 kDLFloat8_e4m3 8,
+        FLOAT8_E4M3B11FNUZ kDLFloat8_e4m3b11fnuz 9,
+        FLOAT8_E4M3FN kDLFloat8_e4m3fn 10,
+        FLOAT8_E4M3FNUZ kDLFloat8_e4m3fnuz 11,
+        FLOAT8_E5M2 kDLFloat8_e5m2 12,
+        FLOAT8_E5M2FNUZ kDLFloat8_e5m2fnuz 13,
+        FLOAT8_E8M0FNU kDLFloat8_e8m0fnu 14,
+        FLOAT6_E2M3FN kDLFloat6_e2m3fn 15,
+        FLOAT6_E3M2FN kDLFloat6_e3m2fn 16,
+        FLOAT4_E2M1FN kDLFloat4_e2m1fn 17,
+        BCOMPLEX kDLBcomplex 18,
+    }
+}
+
+impl DLDeviceType {
+    /// Whether `data` is an address in ordinary host memory, pinned or not.
+    pub fn is_host(self) -> bool {
+        matches!(self, Self::CPU | Self::CUDA_HOST | Self::ROCM_HOST | Self::TPU_HOST)
+    }
+}
+
+impl From<DType> for DLDataType {
+    #[inline]
+    fn from(dtype: DType) -> Self {
+        use DLDataTypeCode as Code;
+        let code = match (dtype, dtype.kind()) {
+            (DType::Bf16, _) => Code::BFLOAT,
+            (DType::F8E3M4, _) => Code::FLOAT8_E3M4,
+            (DType::F8E4M3, _) => Code::FLOAT8_E4M3,
+            (DType::F8E4M3B11Fnuz, _) => Code::FLOAT8_E4M3B11FNUZ,
+            (DType::F8E4M3Fn, _) => Code::FLOAT8_E4M3FN,
+            (DType::F8E4M3Fnuz, _) => Code::FLOAT8_E4M3FNUZ,
+            (DType::F8E5M2, _) => Code::FLOAT8_E5M2,
+            (DType::F8E5M2Fnuz, _) => Code::FLOAT8_E5M2FNUZ,
+            (DType::F8E8M0Fnu, _) => Code::FLOAT8_E8M0FNU,
+            (_, Kind::Bool) => Code::BOOL,
+            (_, Kind::Unsigned) => Code::UINT,
+            (_, Kind::Signed) => Code::INT,
+            (_, Kind::Float) => Code::FLOAT,
+            (_, Kind::Complex) => Code::COMPLEX,
+            _ => Code::OPAQUE_HANDLE,
+        };
+        Self { code, bits: 8 * dtype.size() as u8, lanes: 1 }
+    }
+}
+
+impl TryFrom<DLDataType> for DType {
+    type Error = DlpackError;
+
+    #[inline]
+    fn try_from(dtype: DLDataType) -> Result<Self, DlpackError> {
+        let found = Self::ALL.iter().find(|&&known| {
+            8 * known.size() == usize::from(dtype.bits) && dtype == DLDataType::from(known)
+        });
+        found.copied().ok_or(DlpackError::UnsupportedDType { dtype })
+    }
+}
+
+impl fmt::Display for DLDataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({}, {} bits, {} lanes)", self.code, self.bits, self.lanes)
+    }
+}
+
+impl fmt::Display for DLDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({}, {})", self.device_type, self.device_id)
+    }
+}

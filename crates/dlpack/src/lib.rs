@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+
+pub mod abi;
+mod codes;
+mod error;
+mod export;
+mod import;
+mod managed;
+#[cfg(feature = "pyo3")]
+pub mod python;
+
+pub use error::DlpackError;
+pub use export::{Description, Exportable, Geometry};
+pub use import::Imported;
+pub use managed::Managed;
+pub use restride_dtype as dtype;
+pub use restride_layout as layout;
+
+type Result<T, E = DlpackError> = std::result::Result<T, E>;
