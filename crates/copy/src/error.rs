@@ -15,6 +15,11 @@ pub enum CopyError {
     View(ViewError),
     #[error(transparent)]
     DType(#[from] DTypeError),
+    #[cfg(feature = "opencl")]
+    #[error(transparent)]
+    OpenCl(#[from] restride_storage::opencl::OpenClError),
+    #[error("expected elements of type {expected}, got {actual}")]
+    DTypeMismatch { expected: DType, actual: DType },
     #[error("cannot allocate {bytes} bytes")]
     OutOfMemory { bytes: u128 },
     #[error("{elements} elements of {size} bytes are more than an address space holds")]

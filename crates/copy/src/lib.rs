@@ -3,7 +3,10 @@
 mod conversion;
 mod cpu;
 mod error;
+mod indexed;
 mod nest;
+#[cfg(feature = "opencl")]
+pub mod opencl;
 mod plan;
 mod raw;
 mod spare;
@@ -12,6 +15,7 @@ mod views;
 
 pub use conversion::Conversion;
 pub use error::CopyError;
+pub use indexed::{Direction, check_indices, move_indexed_raw};
 pub use plan::Plan;
 pub use raw::{RawDestination, RawSource, copy_raw};
 pub use restride_dtype as dtype;

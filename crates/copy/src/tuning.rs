@@ -64,6 +64,8 @@ pub struct Tuning {
     pub(crate) max_threads: usize,
     pub(crate) bytes_per_thread: usize,
     pub(crate) stream_threshold: usize,
+    #[cfg(feature = "opencl")]
+    pub(crate) family: Option<crate::opencl::Family>,
 }
 
 static DEFAULT: LazyLock<Tuning> = LazyLock::new(|| {
@@ -74,6 +76,8 @@ static DEFAULT: LazyLock<Tuning> = LazyLock::new(|| {
         max_threads: usize::MAX,
         bytes_per_thread: 4 << 20,
         stream_threshold: cpu::last_level_cache() / 2,
+        #[cfg(feature = "opencl")]
+        family: None,
     }
 });
 
@@ -134,6 +138,13 @@ impl Tuning {
     #[must_use]
     pub fn with_bytes_per_thread(self, bytes: usize) -> Self {
         Self { bytes_per_thread: bytes.max(1), ..self }
+    }
+
+    /// Uses one family of OpenCL kernels on every device.
+    #[cfg(feature = "opencl")]
+    #[must_use]
+    pub fn with_family(self, family: crate::opencl::Family) -> Self {
+        Self { family: Some(family), ..self }
     }
 
     /// Writes past the cache when a copy reads and writes this many bytes or more.

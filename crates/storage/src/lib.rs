@@ -2,6 +2,8 @@
 
 mod allocator;
 mod buffer;
+#[cfg(feature = "opencl")]
+pub mod opencl;
 mod pool;
 mod system;
 

@@ -9,7 +9,7 @@ use super::output::Output;
 use super::simd::{LINE, Vector, fence};
 use crate::nest::Axis;
 
-/// How many destination bytes are written at a time.
+/// How many bytes are written at a time. A conversion does twice as many, to pay for its call.
 const PIECE: usize = 512;
 
 /// How finished bytes reach the destination.
@@ -194,7 +194,9 @@ impl<'a> Drain<'a> {
         Self {
             output,
             stores,
-            piece: output.converter.map_or(PIECE, |converter| converter.unconverted(PIECE)),
+            piece: output
+                .converter
+                .map_or(PIECE, |converter| converter.unconverted(2 * PIECE).min(2 * PIECE)),
             carries: vec![Carry::EMPTY; if stores == Stores::Streaming { carries } else { 0 }],
             work: Work {
                 backlog: Backlog { segments: &[], from: ptr::null(), position: 0, column_bytes: 0 },
@@ -221,7 +223,7 @@ impl<'a> Drain<'a> {
         let (output, piece, carries) = (self.output, self.piece, self.carries.as_mut_ptr());
         let mut converted = Chunk::new();
         // SAFETY: the caller's contract. There is a carry for each segment, and a converted piece
-        // is under twice `PIECE`. Each arm is its own loop, which keeps its state in registers.
+        // fits a chunk. Each arm is its own loop, which keeps its state in registers.
         unsafe {
             match (self.stores, output.converter) {
                 (Stores::Streaming, None) => {

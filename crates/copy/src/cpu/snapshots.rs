@@ -24,8 +24,8 @@ fn plans(tier: Tier) -> String {
         ("fill", Layout::default().broadcast_to([1 << 20]).unwrap(), F32, F32),
         ("tiny", view(&[2, 3], &[], &[1, 0]), U8, F32),
     ];
-    let tuning =
-        Tuning { tier, max_threads: 2, bytes_per_thread: 4 << 20, stream_threshold: 16 << 20 };
+    let mut tuning = Tuning::default().with_max_threads(2).with_stream_threshold(16 << 20);
+    tuning.tier = tier;
     let plan = |(name, src, from, to): (_, Layout, _, _)| {
         let dst = Layout::row_major(src.shape()).unwrap();
         let job =

@@ -70,8 +70,10 @@ impl<F: Element + Mul<Output = F> + Add<Output = F>> Factors<F> {
     /// Both runs are valid, and do not overlap.
     #[inline(always)]
     unsafe fn apply(&self, mut src: *const F, mut dst: *mut F, mut len: usize, number: usize) {
-        let (mut index, mut used) =
-            (number / self.stretch % self.scales.len(), number % self.stretch);
+        let (mut index, mut used) = match number {
+            0 => (0, 0),
+            _ => (number / self.stretch % self.scales.len(), number % self.stretch),
+        };
         while len > 0 {
             let (scales, biases) = (&self.scales[index..], &self.biases[index..]);
             let take = len.min(if self.stretch == 1 { scales.len() } else { self.stretch - used });

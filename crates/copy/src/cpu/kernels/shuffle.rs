@@ -187,9 +187,9 @@ impl<const LOADS: usize, const STORES: usize> Routine for Groups<LOADS, STORES> 
             // inside one piece of its own group, and a piece has gaps only if they are readable.
             unsafe {
                 let mut shuffles = [[V::splat(&[0; LANE]); LOADS]; STORES];
-                for store in 0..STORES {
-                    for load in 0..LOADS {
-                        shuffles[store][load] = V::splat(&stores[store].2[load]);
+                for (shuffles, store) in shuffles.iter_mut().zip(stores) {
+                    for (shuffle, indices) in shuffles.iter_mut().zip(&store.2) {
+                        *shuffle = V::splat(indices);
                     }
                 }
                 for row in blocks(step.rows.clone(), group.len * V::LANES) {

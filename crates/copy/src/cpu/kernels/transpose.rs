@@ -97,9 +97,9 @@ unsafe fn load<V: Vector, const N: usize>(row: impl Fn(usize) -> *const u8) -> [
 unsafe fn round<V: Vector, const WIDTH: usize, const N: usize>(old: [V; N]) -> [V; N] {
     let mut new = old;
     // SAFETY: the caller vouches for the tier.
-    unroll!(i < N / 2, {
-        (new[2 * i], new[2 * i + 1]) = unsafe { old[i].zip::<WIDTH>(old[i + N / 2]) }
-    });
+    unsafe {
+        unroll!(i < N / 2, { (new[2 * i], new[2 * i + 1]) = old[i].zip::<WIDTH>(old[i + N / 2]) });
+    }
     new
 }
 

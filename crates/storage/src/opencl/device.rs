@@ -1,0 +1,201 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::ptr::{null, null_mut};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use ocl::core::{CommandQueue, Context, Program};
+use ocl::ffi;
+
+use super::error::{check, create};
+use super::info::{check_process, query, query_list};
+use super::{DeviceInfo, OpenClError, Result, devices};
+
+/// A device with a context, an in-order queue and its compiled programs.
+///
+/// Clones are the same device, and any number of threads can use it.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    info: DeviceInfo,
+    index: Option<usize>,
+    /// `None` only while it is dropped.
+    handles: Option<Handles>,
+}
+
+pub(super) struct Handles {
+    pub context: Context,
+    pub queue: CommandQueue,
+    /// By source and options.
+    pub programs: Mutex<HashMap<(&'static str, String), Program>>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if check_process().is_err() {
+            std::mem::forget(self.handles.take());
+        }
+    }
+}
+
+/// Every live device, so that an imported buffer finds the queue that already uses its context.
+static LIVE: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+
+impl Device {
+    /// The device at this index of [`devices`]. Opening it again gives the same context and queue.
+    ///
+    /// # Errors
+    /// If there is no such device, or its driver fails.
+    pub fn open(index: usize) -> Result<Self> {
+        static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+        let all = devices()?;
+        let id = all.get(index).ok_or(OpenClError::NoSuchDevice { index, count: all.len() })?.id
+            as ffi::cl_device_id;
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(device) = open.iter().find(|device| device.index() == Some(index)) {
+            return Ok(device.clone());
+        }
+        // SAFETY: the id comes from OpenCL, and we own the new context.
+        let context = unsafe {
+            Context::from_raw_create_ptr(create("clCreateContext", |code| {
+                ffi::clCreateContext(null(), 1, &id, None, null_mut(), code)
+            })?)
+        };
+        let device = Self::with_new_queue(&context, id as usize)?;
+        open.push(device.clone());
+        Ok(device)
+    }
+
+    fn with_new_queue(context: &Context, id: usize) -> Result<Self> {
+        // SAFETY: the device is in the context, and we own the new queue.
+        let queue = unsafe {
+            CommandQueue::from_raw_create_ptr(create("clCreateCommandQueue", |code| {
+                ffi::clCreateCommandQueue(context.as_ptr(), id as _, 0, code)
+            })?)
+        };
+        Self::from_queue(&queue)
+    }
+
+    /// Adopts the caller's own queue, with its context and device.
+    ///
+    /// # Errors
+    /// If the queue runs out of order, or its driver fails.
+    pub fn from_queue(queue: &CommandQueue) -> Result<Self> {
+        check_process()?;
+        // SAFETY: the queue is live, and `query` passes room for what it asks for.
+        let info = |name| {
+            move |size, value, needed| unsafe {
+                ffi::clGetCommandQueueInfo(queue.as_ptr(), name, size, value, needed)
+            }
+        };
+        if query::<u64>(info(ffi::CL_QUEUE_PROPERTIES))?
+            & ffi::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
+            != 0
+        {
+            return Err(OpenClError::OutOfOrderQueue);
+        }
+        let (id, context) = (
+            query::<usize>(info(ffi::CL_QUEUE_DEVICE))?,
+            query::<usize>(info(ffi::CL_QUEUE_CONTEXT))?,
+        );
+        // SAFETY: both handles are the queue's, which keeps them alive.
+        let (info, context) =
+            unsafe { (DeviceInfo::of(id)?, Context::from_raw_copied_ptr(context as _)) };
+        let index = devices()?.iter().position(|info| info.id == id);
+        let handles = Some(Handles { context, queue: queue.clone(), programs: Mutex::default() });
+        let device = Self(Arc::new(Shared { info, index, handles }));
+        let mut live = LIVE.lock().unwrap_or_else(PoisonError::into_inner);
+        live.retain(|device| device.strong_count() > 0);
+        live.push(Arc::downgrade(&device.0));
+        Ok(device)
+    }
+
+    /// The device at `index` within a context: one that is live there already, or with a new queue.
+    pub(super) fn in_context(context: &Context, index: usize) -> Result<Self> {
+        let all = devices()?;
+        let id = all.get(index).ok_or(OpenClError::NoSuchDevice { index, count: all.len() })?.id;
+        // SAFETY: the context is live, and `query_list` passes room for what it asks for.
+        let members: Vec<usize> = query_list(|size, value, needed| unsafe {
+            ffi::clGetContextInfo(context.as_ptr(), ffi::CL_CONTEXT_DEVICES, size, value, needed)
+        })?;
+        if !members.contains(&id) {
+            return Err(OpenClError::ForeignContext);
+        }
+        let live: Vec<_> = LIVE
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .map(Self)
+            .collect();
+        let known = live
+            .into_iter()
+            .find(|device| device.info().id == id && device.context().as_ptr() == context.as_ptr());
+        known.map_or_else(|| Self::with_new_queue(context, id), Ok)
+    }
+
+    pub(super) fn handles(&self) -> &Handles {
+        self.0.handles.as_ref().expect("the device is alive")
+    }
+
+    /// The queue's handle, unless this process must not use it.
+    pub(super) fn usable_queue(&self) -> Result<ffi::cl_command_queue> {
+        check_process().map(|()| self.queue().as_ptr())
+    }
+
+    /// Its name and limits.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.0.info
+    }
+
+    /// Its index in [`devices`]. An adopted sub-device has none.
+    pub fn index(&self) -> Option<usize> {
+        self.0.index
+    }
+
+    /// The context, for building your own kernels.
+    pub fn context(&self) -> &Context {
+        &self.handles().context
+    }
+
+    /// The queue. A kernel that you enqueue here is ordered with restride's own work.
+    pub fn queue(&self) -> &CommandQueue {
+        &self.handles().queue
+    }
+
+    /// Waits until all queued work is done.
+    ///
+    /// # Errors
+    /// If some of it failed.
+    pub fn finish(&self) -> Result<()> {
+        // SAFETY: the queue is live.
+        check("clFinish", unsafe { ffi::clFinish(self.usable_queue()?) })
+    }
+}
+
+/// Devices are equal when they have the same queue.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.queue().as_ptr() == other.queue().as_ptr()
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.index() {
+            Some(index) => write!(f, "opencl:{index}"),
+            None => write!(f, "opencl ({})", self.info().name),
+        }
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device")
+            .field("index", &self.index())
+            .field("name", &self.info().name)
+            .finish_non_exhaustive()
+    }
+}

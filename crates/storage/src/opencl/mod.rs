@@ -1,0 +1,20 @@
+//! OpenCL devices and their buffers.
+//!
+//! Each [`Device`] has one in-order queue, so work runs in the order in which it was enqueued, from
+//! whichever thread. Only reads, [`Buffer::write`] and [`Device::finish`] wait for it.
+
+mod buffer;
+mod device;
+mod error;
+mod info;
+mod launch;
+
+pub use buffer::Buffer;
+pub use device::Device;
+pub use error::OpenClError;
+pub use info::{DeviceInfo, devices};
+pub use launch::{Argument, Kernel};
+/// The binding whose handles this module takes and gives.
+pub use ocl;
+
+type Result<T, E = OpenClError> = std::result::Result<T, E>;
