@@ -79,6 +79,13 @@ impl DynTensor {
         dtype: DType,
         conversion: &Conversion,
     ) -> Result<Self> {
+        #[cfg(feature = "opencl")]
+        if let (Home::Device(_), true) = (&home, src.on_host().is_some())
+            && (order, dtype, conversion) == (Order::RowMajor, src.dtype, &Conversion::plain())
+        {
+            // An upload makes its own buffer, so there is nothing left to copy.
+            return crate::opencl::cross(src, home);
+        }
         // SAFETY: a copy writes every element of its destination.
         unsafe {
             Self::build(home, src.layout.packed(order), dtype, |mut dst| {

@@ -37,6 +37,36 @@ impl DynView<'_> {
         self.memory.home().device()
     }
 
+    /// Whether the two may have bytes in common.
+    fn meets(&self, other: &DynView<'_>) -> bool {
+        let locate = |view: &DynView<'_>| {
+            let (space, base) = match view.memory {
+                Memory::Host { base, .. } => (0, base.addr()),
+                #[cfg(feature = "opencl")]
+                Memory::Device(buffer) => buffer.origin(),
+            };
+            let (span, size) = (view.layout.span(), view.dtype.size());
+            (space, base + span.start * size, base + span.end * size)
+        };
+        let ((space, start, end), (other_space, other_start, other_end)) =
+            (locate(self), locate(other));
+        space == other_space && start < other_end && other_start < end
+    }
+
+    /// A copy of the elements, if writing `dst` could change them.
+    pub(crate) fn rescued_from(&self, dst: &DynViewMut<'_>) -> Result<Option<crate::DynTensor>> {
+        self.meets(&dst.0).then(|| self.to_tensor()).transpose()
+    }
+
+    /// The elements as `dtype`, in row-major order and little-endian, as files hold them.
+    #[cfg(any(feature = "safetensors", feature = "serde"))]
+    pub(crate) fn to_le_bytes(&self, dtype: DType) -> Result<crate::Tensor<u8>> {
+        const { assert!(cfg!(target_endian = "little"), "stored tensors are little-endian") };
+        let (home, order) = (crate::memory::Home::Host(None), restride_layout::Order::RowMajor);
+        let copy = crate::DynTensor::copy_of(self, home, order, dtype, &Conversion::plain())?;
+        copy.reshape([-1])?.reinterpret(DType::U8)?.try_into()
+    }
+
     /// The elements for the copy engine, if they are on the host.
     pub(crate) fn on_host(&self) -> Option<RawSource<'_>> {
         match self.memory {

@@ -22,6 +22,8 @@ pub enum Error {
     View(ViewError),
     #[error(transparent)]
     Copy(CopyError),
+    #[error(transparent)]
+    Dlpack(#[from] restride_dlpack::DlpackError),
     #[cfg(feature = "opencl")]
     #[error(transparent)]
     OpenCl(#[from] restride_storage::opencl::OpenClError),
@@ -37,6 +39,15 @@ pub enum Error {
     NoOpenCl,
     #[error("the tensor is read-only")]
     ReadOnly,
+    #[error("there are no tensors to join")]
+    NothingToJoin,
+    #[error("indices must be integers, not {dtype}")]
+    NotIndices { dtype: DType },
+    #[error("axis {axis} is empty, so it has no edge to pad with")]
+    NoEdge { axis: usize },
+    #[cfg(feature = "safetensors")]
+    #[error("{}: {cause}", path.display())]
+    File { path: std::path::PathBuf, cause: std::io::Error },
     #[error("cannot count from {start} to {stop} in steps of {step}")]
     BadRange { start: String, stop: String, step: String },
 }
@@ -56,11 +67,22 @@ impl From<CopyError> for Error {
             CopyError::Layout(error) => error.into(),
             CopyError::View(error) => error.into(),
             CopyError::DType(error) => error.into(),
+            CopyError::DTypeMismatch { expected, actual } => {
+                Self::DTypeMismatch { expected, actual }
+            }
             CopyError::OutOfMemory { bytes } => AllocError::new(bytes).into(),
             #[cfg(feature = "opencl")]
             CopyError::OpenCl(error) => error.into(),
             error => Self::Copy(error),
         }
+    }
+}
+
+pub(crate) fn check_shape(expected: &[usize], actual: &[usize]) -> Result<(), Error> {
+    if expected == actual {
+        Ok(())
+    } else {
+        Err(Error::ShapeMismatch { expected: expected.into(), actual: actual.into() })
     }
 }
 

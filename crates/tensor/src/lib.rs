@@ -5,9 +5,25 @@ mod device;
 mod dyn_tensor;
 mod dyn_view;
 mod error;
+mod exchange;
+#[cfg(feature = "image")]
+mod image;
+mod join;
 mod memory;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+#[cfg(feature = "opencl")]
+mod opencl;
 mod ops;
+mod pad;
 mod print;
+#[cfg(feature = "pyo3")]
+mod python;
+#[cfg(feature = "safetensors")]
+pub mod safetensors;
+mod select;
+#[cfg(feature = "serde")]
+mod serde;
 mod tensor;
 mod transfer;
 
@@ -15,12 +31,16 @@ pub use device::Device;
 pub use dyn_tensor::DynTensor;
 pub use dyn_view::{DynView, DynViewMut};
 pub use error::Error;
+pub use join::{concatenate, concatenate_into, stack, stack_into};
 pub use ops::TensorOps;
+pub use pad::{PadMode, pad, pad_into};
 pub use restride_copy as copy;
+pub use restride_dlpack as dlpack;
 pub use restride_dtype as dtype;
 pub use restride_layout as layout;
 pub use restride_storage as storage;
 pub use restride_view as view;
+pub use select::{put_along_axis, take, take_along_axis, take_along_axis_into, take_into};
 pub use tensor::Tensor;
 
 /// A result whose error is restride's.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use restride_copy::{Conversion, CopyFrom};
 use restride_dtype::{DType, Element, Scalar};
-use restride_layout::{LayoutOps, Order};
+use restride_layout::{Layout, LayoutOps, Order};
 use restride_storage::Allocator;
 use restride_view::{View, ViewMut};
 
@@ -110,6 +110,27 @@ pub trait TensorOps: Sealed {
         let elements =
             unsafe { std::slice::from_raw_parts_mut(dst.base_mut_ptr().cast::<U::Element>(), len) };
         DynViewMut::from(ViewMut::new(elements, src.shape())?).cast_from(&src)
+    }
+}
+
+/// A new row-major tensor of `shape`, with the type and the home of `like`.
+///
+/// # Safety
+/// `fill` reads no element before writing it, and writes all if it succeeds.
+pub(crate) unsafe fn build_like<S: TensorOps>(
+    like: &S,
+    shape: &[usize],
+    fill: impl FnOnce(DynViewMut<'_>) -> Result<()>,
+) -> Result<S::Owned> {
+    let like = like.as_dyn();
+    // SAFETY: the caller's contract. The result is new, and of the source's type and device.
+    unsafe {
+        Ok(S::Owned::from_new(DynTensor::build(
+            like.memory.home(),
+            Layout::row_major(shape)?,
+            like.dtype,
+            fill,
+        )?))
     }
 }
 

@@ -1,0 +1,97 @@
+//! Tensors as the arguments and results of a `#[pyfunction]`, and errors as NumPy's exceptions.
+
+use pyo3::exceptions::{
+    PyBufferError, PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError,
+};
+use pyo3::prelude::*;
+use restride_copy::CopyError;
+use restride_dlpack::Managed;
+use restride_dlpack::abi::DLDevice;
+use restride_dlpack::python::{Exporter, ImportOptions, Producer, import};
+use restride_dtype::Element;
+use restride_layout::LayoutError;
+
+use crate::{DynTensor, Error, Tensor};
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        use LayoutError::{AxisOutOfRange, IndexOutOfRange, RepeatedEllipsis, TooManyIndices};
+        let raise = match &error {
+            Error::Layout(
+                AxisOutOfRange { .. }
+                | IndexOutOfRange { .. }
+                | RepeatedEllipsis
+                | TooManyIndices { .. },
+            ) => PyIndexError::new_err,
+            Error::NotIndices { .. } => PyIndexError::new_err,
+            Error::DType(_)
+            | Error::DTypeMismatch { .. }
+            | Error::Copy(CopyError::NotScalable { .. }) => PyTypeError::new_err,
+            Error::Alloc(_) => PyMemoryError::new_err,
+            Error::Dlpack(_) => PyBufferError::new_err,
+            Error::NoOpenCl => PyRuntimeError::new_err,
+            #[cfg(feature = "opencl")]
+            Error::OpenCl(error) if error.is_out_of_memory() => PyMemoryError::new_err,
+            #[cfg(feature = "opencl")]
+            Error::OpenCl(_) => PyRuntimeError::new_err,
+            _ => PyValueError::new_err::<String>,
+        };
+        raise(error.to_string())
+    }
+}
+
+/// Any DLPack producer, without a copy.
+impl FromPyObject<'_, '_> for DynTensor {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(Self::from_dlpack(import(&object, ImportOptions::default())?)?)
+    }
+}
+
+/// Any DLPack producer of this element type. It is copied, since Python could write it while Rust
+/// borrows it. Take a [`DynTensor`] to avoid that.
+impl<T: Element> FromPyObject<'_, '_> for Tensor<T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(DynTensor::extract(object)?.try_into()?)
+    }
+}
+
+/// Unless the tensor [is shared](DynTensor::is_shared), each export is of a private copy.
+impl Producer for DynTensor {
+    fn device(&self) -> DLDevice {
+        self.dlpack_device()
+    }
+
+    fn share(&self, _: Python<'_>) -> PyResult<Managed> {
+        Ok(self.clone().into_dlpack()?)
+    }
+
+    fn copy_to(&self, _: Python<'_>, device: DLDevice) -> PyResult<Managed> {
+        Ok(self.to_dlpack_copy(device)?)
+    }
+}
+
+/// An object for any framework's `from_dlpack`.
+impl<'py> IntoPyObject<'py> for DynTensor {
+    type Target = Exporter;
+    type Output = Bound<'py, Exporter>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        Bound::new(py, Exporter::new(self.into_shared()?))
+    }
+}
+
+/// An object for any framework's `from_dlpack`.
+impl<'py, T> IntoPyObject<'py> for Tensor<T> {
+    type Target = Exporter;
+    type Output = Bound<'py, Exporter>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        self.0.into_pyobject(py)
+    }
+}

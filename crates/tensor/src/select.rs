@@ -1,0 +1,209 @@
+//! Selecting by index. Indices are integers of any type, on any device, and count from the end if
+//! they are negative. All are checked before anything is written.
+
+use restride_copy::{Conversion, Direction, RawDestination, check_indices, move_indexed_raw};
+use restride_dtype::{DType, Kind};
+use restride_layout::{Integer, LayoutError, LayoutOps, Order, RepeatOps, broadcast_shapes};
+
+use crate::error::{check_dtype, check_shape};
+use crate::memory::{Home, Memory};
+use crate::ops::build_like;
+use crate::{DynTensor, DynView, DynViewMut, Error, Result, TensorOps};
+
+/// Calls `f` with `view` as `dtype` on the device of `dst` and clear of it, copied if need be.
+fn with_operand<R>(
+    view: &DynView<'_>,
+    dtype: DType,
+    dst: &DynViewMut<'_>,
+    f: impl FnOnce(DynView<'_>) -> Result<R>,
+) -> Result<R> {
+    let copy = match view.dtype == dtype && view.device() == dst.device() {
+        true => view.rescued_from(dst)?,
+        false => Some(DynTensor::copy_of(
+            view,
+            dst.0.memory.home(),
+            Order::RowMajor,
+            dtype,
+            &Conversion::plain(),
+        )?),
+    };
+    f(copy.as_ref().map_or(view.clone(), DynTensor::view))
+}
+
+/// Checks the indices on the host, where an error can be raised before any work is queued.
+fn check(indices: &DynView<'_>, axis: usize, len: usize) -> Result<()> {
+    if !matches!(indices.dtype.kind(), Kind::Signed | Kind::Unsigned) {
+        return Err(Error::NotIndices { dtype: indices.dtype });
+    }
+    match indices.on_host().filter(|_| indices.dtype == DType::I64) {
+        // SAFETY: the invariant of `DynView`.
+        Some(indices) => Ok(unsafe { check_indices(indices, axis, len) }?),
+        None => {
+            let conversion = if indices.dtype == DType::U64 {
+                Conversion::checked()
+            } else {
+                Conversion::plain()
+            };
+            check(
+                &DynTensor::copy_of(
+                    indices,
+                    Home::Host(None),
+                    Order::RowMajor,
+                    DType::I64,
+                    &conversion,
+                )?
+                .view(),
+                axis,
+                len,
+            )
+        }
+    }
+}
+
+/// `src` is broadcast to `shape` if that is given.
+fn run(
+    direction: Direction,
+    src: &DynView<'_>,
+    shape: Option<&[usize]>,
+    indices: &DynView<'_>,
+    axis: usize,
+    dst: &DynViewMut<'_>,
+) -> Result<()> {
+    with_operand(src, dst.dtype(), dst, |src| {
+        let src = shape.map_or(Ok(src.clone()), |shape| src.clone().broadcast_to(shape))?;
+        with_operand(indices, DType::I64, dst, |indices| {
+            match (src.on_host().zip(indices.on_host()), dst.0.memory) {
+                (Some((src, indices)), Memory::Host { base, .. }) => {
+                    // SAFETY: the invariants of the view types, and the operands are clear of `dst`.
+                    Ok(unsafe {
+                        move_indexed_raw(
+                            direction,
+                            src,
+                            indices,
+                            axis,
+                            RawDestination::new(base, dst.layout(), dst.dtype()),
+                        )
+                    }?)
+                }
+                #[cfg(feature = "opencl")]
+                _ => crate::opencl::move_indexed(direction, &src, &indices, axis, &dst.0),
+                #[cfg(not(feature = "opencl"))]
+                _ => unreachable!("there is only the host"),
+            }
+        })
+    })
+}
+
+fn taken_shape(src: &DynView<'_>, indices: &DynView<'_>, axis: usize) -> Vec<usize> {
+    [&src.shape()[..axis], indices.shape(), &src.shape()[axis + 1..]].concat()
+}
+
+/// The slices of `src` at `indices` along `axis`. The axes of `indices` take that axis's place.
+///
+/// # Errors
+/// If the axis or an index is out of range, or there is not enough memory.
+pub fn take<S: TensorOps>(
+    src: &S,
+    indices: &impl TensorOps,
+    axis: impl Integer,
+) -> Result<S::Owned> {
+    let shape =
+        taken_shape(&src.as_dyn(), &indices.as_dyn(), src.as_dyn().layout.resolve_axis(axis)?);
+    // SAFETY: a gather writes every element.
+    unsafe { build_like(src, &shape, |dst| take_into(dst, src, indices, axis)) }
+}
+
+/// As [`take`], into `dst`.
+///
+/// # Errors
+/// If the axis or an index is out of range, or `dst` has another shape or type.
+pub fn take_into<'a>(
+    dst: impl Into<DynViewMut<'a>>,
+    src: &impl TensorOps,
+    indices: &impl TensorOps,
+    axis: impl Integer,
+) -> Result<()> {
+    let (mut dst, mut src, mut indices) = (dst.into(), src.as_dyn(), indices.as_dyn());
+    let axis = src.layout.resolve_axis(axis)?;
+    check_shape(&taken_shape(&src, &indices, axis), dst.shape())?;
+    check_dtype(src.dtype, dst.dtype())?;
+    check(&indices, axis, src.shape()[axis])?;
+
+    // This is a gather whose indices are broadcast along every other axis.
+    if indices.rank() == 0 {
+        (dst, indices) = (dst.unsqueeze(axis)?, indices.unsqueeze(0)?);
+    }
+    let (extra, trailing) = (indices.rank() - 1, src.rank() - 1 - axis);
+    src = (0..extra).try_fold(src, |src, _| src.unsqueeze(axis + 1))?;
+    indices = (0..trailing).try_fold(indices, |indices, _| indices.unsqueeze(-1))?;
+    run(Direction::Gather, &src, None, &indices, axis, &dst)
+}
+
+/// The axis, and the shape of `indices` once their other axes are broadcast against `data`.
+fn walked_shape(
+    data: &DynView<'_>,
+    indices: &DynView<'_>,
+    axis: impl Integer,
+) -> Result<(usize, Vec<usize>)> {
+    if data.rank() != indices.rank() {
+        return Err(
+            LayoutError::RankMismatch { expected: data.rank(), actual: indices.rank() }.into()
+        );
+    }
+    let (axis, mut shape) = (data.layout.resolve_axis(axis)?, data.shape().to_vec());
+    shape[axis] = 1;
+    Ok((axis, broadcast_shapes(shape, indices.shape())?.to_vec()))
+}
+
+/// For each position of `indices`, the element of `src` that it names along `axis`.
+///
+/// The two have one rank, and their other axes broadcast together.
+///
+/// # Errors
+/// If the shapes do not fit, the axis or an index is out of range, or there is not enough memory.
+pub fn take_along_axis<S: TensorOps>(
+    src: &S,
+    indices: &impl TensorOps,
+    axis: impl Integer,
+) -> Result<S::Owned> {
+    let (_, shape) = walked_shape(&src.as_dyn(), &indices.as_dyn(), axis)?;
+    // SAFETY: a gather writes every element.
+    unsafe { build_like(src, &shape, |dst| take_along_axis_into(dst, src, indices, axis)) }
+}
+
+/// As [`take_along_axis`], into `dst`.
+///
+/// # Errors
+/// If the shapes or types do not fit, or the axis or an index is out of range.
+pub fn take_along_axis_into<'a>(
+    dst: impl Into<DynViewMut<'a>>,
+    src: &impl TensorOps,
+    indices: &impl TensorOps,
+    axis: impl Integer,
+) -> Result<()> {
+    let (dst, src, indices) = (dst.into(), src.as_dyn(), indices.as_dyn());
+    let (axis, shape) = walked_shape(&src, &indices, axis)?;
+    check_shape(&shape, dst.shape())?;
+    check_dtype(src.dtype, dst.dtype())?;
+    check(&indices, axis, src.shape()[axis])?;
+    run(Direction::Gather, &src, None, &indices, axis, &dst)
+}
+
+/// Writes `values` into `dst`, each at the position that `indices` names along `axis`.
+///
+/// `values` is broadcast, and converted by the plain rules. Where an index repeats along the axis,
+/// the last value stays.
+///
+/// # Errors
+/// If the shapes do not fit, the axis or an index is out of range, or the rules forbid the types.
+pub fn put_along_axis<'a>(
+    dst: impl Into<DynViewMut<'a>>,
+    indices: &impl TensorOps,
+    values: &impl TensorOps,
+    axis: impl Integer,
+) -> Result<()> {
+    let (dst, indices) = (dst.into(), indices.as_dyn());
+    let (axis, shape) = walked_shape(&dst.0, &indices, axis)?;
+    check(&indices, axis, dst.shape()[axis])?;
+    run(Direction::Scatter, &values.as_dyn(), Some(&shape), &indices, axis, &dst)
+}

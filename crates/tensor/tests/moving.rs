@@ -1,0 +1,87 @@
+//! Joining, selecting and padding, everywhere that they run. The Python tests compare with NumPy.
+
+use restride_tensor::copy::Tuning;
+use restride_tensor::layout::{LayoutOps, s};
+use restride_tensor::view::View;
+use restride_tensor::*;
+
+/// Runs `test` with a 2 × 3 matrix of 1 to 6 on the host, and on a device with each kernel family.
+fn everywhere(test: impl Fn(DynTensor) -> Result<()>) -> Result<()> {
+    let matrix = DynTensor::from(Tensor::from_nested([[1, 4], [2, 5], [3, 6]])?).transpose();
+    #[cfg(feature = "opencl")]
+    for family in [copy::opencl::Family::Cpu, copy::opencl::Family::Gpu] {
+        Tuning::default().with_family(family).scope(|| test(matrix.to(&"opencl".parse()?)?))?;
+    }
+    Tuning::default().scope(|| test(matrix))
+}
+
+fn values(tensor: Result<DynTensor>) -> Vec<i32> {
+    tensor.unwrap().to_vec_as().unwrap()
+}
+
+#[test]
+fn joining() -> Result<()> {
+    everywhere(|m| {
+        assert_eq!(
+            values(concatenate(&[&m, &m.clone().slice(s![.., ..1])?], -1)),
+            [1, 2, 3, 1, 4, 5, 6, 4]
+        );
+        assert_eq!(
+            values(stack(&[m.clone(), m.clone().flip(0)?], 1)),
+            [1, 2, 3, 4, 5, 6, 4, 5, 6, 1, 2, 3]
+        );
+        assert!(
+            concatenate(&[m.clone(), m.clone().transpose()], 0).is_err()
+                && stack::<DynTensor>(&[], 0).is_err()
+        );
+
+        let mut batch = Tensor::<f32>::zeros([3, 3])?;
+        let rows = [m.view().slice(s![1])?, m.view().slice(s![0])?];
+        stack_into(batch.view_mut()?.slice(s![1..])?, &rows, 0)?;
+        assert_eq!(batch.to_vec_as::<u8>()?, [0, 0, 0, 4, 5, 6, 1, 2, 3]);
+        Ok(())
+    })
+}
+
+#[test]
+fn selecting() -> Result<()> {
+    everywhere(|mut m| {
+        let indices = Tensor::from_nested([[2i8, -3], [1, 1]])?;
+        assert_eq!(values(take(&m, &indices, 1)), [3, 1, 2, 2, 6, 4, 5, 5]);
+        assert_eq!(values(take(&m, &View::scalar(&-1i64), 0)), [4, 5, 6]);
+        assert_eq!(values(take_along_axis(&m, &indices, 1)), [3, 1, 5, 5]);
+
+        let bad = Tensor::from_nested([[0i64], [3]])?;
+        let error = put_along_axis(m.view_mut()?, &bad, &View::scalar(&0), 1).unwrap_err();
+        assert_eq!(error.to_string(), "index 3 is out of range for axis 1 of length 3");
+        assert!(
+            take(&m, &View::scalar(&u64::MAX), 0).is_err()
+                && take(&m, &View::scalar(&0.0), 0).is_err()
+        );
+        put_along_axis(m.view_mut()?, &indices, &View::new(&[8.0, 9.0], [2])?, 1)?;
+        assert_eq!(values(Ok(m)), [9, 2, 8, 4, 9, 6]);
+        Ok(())
+    })
+}
+
+#[test]
+fn padding() -> Result<()> {
+    everywhere(|m| {
+        let row = m.view().slice(s![0])?;
+        assert_eq!(
+            values(pad(&row, &[[5, 4]], &PadMode::Reflect)),
+            [2, 1, 2, 3, 2, 1, 2, 3, 2, 1, 2, 3]
+        );
+        assert_eq!(
+            values(pad(&m, &[[1, 0], [0, 1]], &PadMode::Edge)),
+            [1, 2, 3, 3, 1, 2, 3, 3, 4, 5, 6, 6]
+        );
+        assert_eq!(
+            values(pad(&row, &[[1, 2]], &PadMode::Constant(View::new(&[7, 8], [2])?.into()))),
+            [7, 1, 2, 3, 8, 8]
+        );
+        assert!(pad(&row.clone().slice(s![..0])?, &[[1, 0]], &PadMode::Edge).is_err());
+        assert!(pad(&row, &[[usize::MAX, 1]], &PadMode::Edge).is_err());
+        Ok(())
+    })
+}
