@@ -2,6 +2,8 @@
 
 mod case;
 mod chart;
+#[cfg(feature = "opencl")]
+mod opencl;
 mod peers;
 mod race;
 mod sizes;
@@ -22,6 +24,7 @@ struct Options {
     /// Leaves out the peers and the other tunings, for quick looks while tuning.
     alone: bool,
     chart: Option<String>,
+    device: usize,
 }
 
 impl Options {
@@ -90,6 +93,17 @@ impl Options {
         Ok(table)
     }
 
+    #[cfg(feature = "opencl")]
+    fn opencl(&self) -> Result<()> {
+        let (device, mut cases) =
+            (restride::copy::opencl::Device::open(self.device)?, case::parse(case::WORKLOADS)?);
+        cases.retain(|case| case.floor_bytes() > 4 << 20);
+        let table =
+            self.table(opencl::CONTESTANTS.into(), &cases, |case| opencl::race(&device, case))?;
+        println!("\n## OpenCL on {}, against clEnqueueCopyBuffer\n\n{table}", device.info().name);
+        Ok(())
+    }
+
     fn random(&self) -> Result<()> {
         let cases = (0..200).map(case::random).collect::<Result<Vec<_>>>()?;
         let mut table = self.race(&cases, false)?;
@@ -125,6 +139,7 @@ fn main() -> Result<()> {
         match &arg[..] {
             "--alone" => options.alone = true,
             "--filter" => options.filter = args.next().unwrap_or_default(),
+            "--device" => options.device = args.next().unwrap_or_default().parse()?,
             "--chart" => options.chart = args.next(),
             _ => suites.push(arg),
         }
@@ -140,6 +155,8 @@ fn main() -> Result<()> {
                 }
             }
             "hptt57" => _ = options.case_table("HPTT", case::HPTT57)?,
+            #[cfg(feature = "opencl")]
+            "opencl" => options.opencl()?,
             "sizes" => sizes::run()?,
             "random" => options.random()?,
             _ => bail!("unknown suite or option {suite:?}"),

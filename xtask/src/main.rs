@@ -1,1 +1,52 @@
-fn main() {}
+//! Development tasks, run as `cargo xtask TASK`.
+
+mod aarch64;
+mod bench;
+mod ci;
+mod graph;
+mod outside;
+mod python;
+mod safety;
+mod steps;
+mod system;
+
+use anyhow::{Result, bail};
+use xshell::Shell;
+
+use crate::steps::Steps;
+
+const HELP: &str = "\
+cargo xtask TASK
+
+  ci [STEP]...   everything that CI runs, or the steps whose names contain a STEP
+  bench [SUITE]... [--filter A,B] [--device N] [--alone]
+                 suites: workloads hptt57 random sizes views python opencl (default: all)
+  aarch64        the copy tests on NEON, under qemu-user
+  outside        use the crates, their archives and the wheel from outside the checkout
+  sanitize       the host tests under AddressSanitizer, and under Miri if it is installed
+  fuzz [SECONDS] each fuzz target for that long (default: 300)
+  large          copy, transpose and cast more than 2^32 elements (needs 9 GiB of memory)";
+
+fn main() -> Result<()> {
+    let sh = &Shell::new()?;
+    sh.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    sh.change_dir(sh.current_dir().canonicalize()?);
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let (task, rest) =
+        arguments.split_first().map_or(("help", &[][..]), |(task, rest)| (task, rest));
+    let mut steps = Steps::new(if task == "ci" { rest } else { &[] });
+    match task {
+        "ci" => ci::run(sh, &mut steps),
+        "bench" => return bench::run(sh, rest),
+        "aarch64" => steps.run("aarch64", || aarch64::test(sh)),
+        "outside" => outside::run(sh, &mut steps),
+        "sanitize" => safety::sanitize(sh, &mut steps),
+        "fuzz" => {
+            steps.run("fuzz", || safety::fuzz(sh, rest.first().map_or("300", String::as_str)))
+        }
+        "large" => steps.run("large", || safety::large(sh)),
+        "help" | "--help" | "-h" => println!("{HELP}"),
+        _ => bail!("unknown task {task:?}\n\n{HELP}"),
+    }
+    if matches!(task, "help" | "--help" | "-h") { Ok(()) } else { steps.finish() }
+}

@@ -22,8 +22,6 @@ pub enum Direction {
 pub struct Loop {
     pub len: usize,
     pub steps: [isize; 3],
-    /// Whether it includes the indexed axis.
-    pub indexed: bool,
 }
 
 /// An indexed move as loops, innermost first. There is at least one.
@@ -81,11 +79,10 @@ impl IndexedNest {
             nest.push(Loop {
                 len: walked.shape()[i],
                 steps: [walked.strides()[i] * size, picking * size, index * 8],
-                indexed: i == axis,
             });
         }
         if nest.loops.is_empty() {
-            nest.loops.push(Loop { len: 1, steps: [0; 3], indexed: false });
+            nest.loops.push(Loop { len: 1, steps: [0; 3] });
         }
         Ok(Some(nest))
     }
@@ -98,8 +95,7 @@ impl IndexedNest {
             Some(inner)
                 if outer.steps == inner.steps.map(|step| step.wrapping_mul(inner.len as isize)) =>
             {
-                (inner.len, inner.indexed) =
-                    (inner.len * outer.len, inner.indexed || outer.indexed);
+                inner.len *= outer.len;
             }
             _ => self.loops.push(outer),
         }
@@ -119,14 +115,12 @@ pub unsafe fn check_indices(indices: RawSource<'_>, axis: usize, len: usize) -> 
     }
     // SAFETY: the caller's contract.
     let read = |offset| unsafe { indices.base.cast::<i64>().add(offset).read_unaligned() };
+    let bound = i64::try_from(len).unwrap_or(i64::MAX);
     // Both differences are non-negative exactly when the index fits, and `|` vectorises anywhere.
-    let misfit = |index: i64| index.wrapping_add(len as i64) | (len as i64 - 1).wrapping_sub(index);
+    let misfit = |index: i64| index.wrapping_add(bound) | (bound - 1).wrapping_sub(index);
     let values = || indices.layout.offsets().map(read);
     let any = values().fold(0, |any, index| any | misfit(index)) < 0;
-    match any
-        .then(|| values().find(|&index| !(-(len as i64)..len as i64).contains(&index)))
-        .flatten()
-    {
+    match any.then(|| values().find(|&index| !(-bound..bound).contains(&index))).flatten() {
         Some(index) => Err(LayoutError::IndexOutOfRange { index: index.into(), axis, len }.into()),
         None => Ok(()),
     }
@@ -135,10 +129,11 @@ pub unsafe fn check_indices(indices: RawSource<'_>, axis: usize, len: usize) -> 
 /// Moves elements of one type between positions that `int64` indices pick along `axis`.
 ///
 /// The indices, and the other axes of the side that they pick from, broadcast to the shape of the
-/// side that is walked. An index that [`check_indices`] would refuse picks the last position.
+/// side that is walked.
 ///
 /// # Errors
-/// If the types, ranks or shapes do not fit, or `dst` can reach one element twice.
+/// If the types, ranks or shapes do not fit, or `dst` can reach one element twice. Also at an index
+/// that is out of range, and then `dst` is partly written: [`check_indices`] rules that out first.
 ///
 /// # Safety
 /// All three must be as [`copy_raw`](crate::copy_raw) needs them, and `dst` must not overlap the others.
@@ -151,9 +146,14 @@ pub unsafe fn move_indexed_raw(
 ) -> Result<()> {
     let operands =
         [(src.layout, src.dtype), (indices.layout, indices.dtype), (dst.layout, dst.dtype)];
-    if let Some(nest) = IndexedNest::new(direction, operands, axis)? {
-        // SAFETY: the caller's contract, and the nest is of these layouts.
-        unsafe { cpu::run_indexed(&nest, direction, src.base, indices.base, dst.base) };
+    let Some(nest) = IndexedNest::new(direction, operands, axis)? else { return Ok(()) };
+    // SAFETY: the caller's contract, and the nest is of these layouts.
+    unsafe {
+        if cpu::run_indexed(&nest, direction, src.base, indices.base, dst.base) {
+            return Ok(());
+        }
+        check_indices(indices, axis, nest.bound)?;
     }
-    Ok(())
+    // Another thread has put the index right again, but the move has stopped all the same.
+    Err(LayoutError::IndexOutOfRange { index: nest.bound as i128, axis, len: nest.bound }.into())
 }

@@ -4,7 +4,7 @@ mod support;
 
 use fastrand::Rng;
 use restride_copy::dtype::{DType, Kind};
-use restride_copy::layout::{Layout, LayoutOps};
+use restride_copy::layout::{Layout, LayoutOps, RepeatOps};
 use restride_copy::view::{View, ViewMut};
 use restride_copy::{Conversion, CopyFrom, Plan, RawDestination, RawSource, copy_raw};
 use support::fenced::{Against, Fenced};
@@ -114,6 +114,23 @@ fn transposes_with_power_of_two_pitches() {
         [check_move::<1>, check_move::<2>, check_move::<4>, check_move::<8>][seed as usize % 4](
             rng, &src, &dst,
         );
+    }
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
+fn cells_of_overlapping_windows() {
+    for (size, step) in [(48, 45), (32, 29), (24, 7)] {
+        let windows =
+            Layout::pitched([3000, size + step], 0, 100).unwrap().windows(1, size, step).unwrap();
+        let src = windows.tiles([4]).unwrap().permute([1, 2, 0, 3]).unwrap();
+        for seed in 0..4 {
+            check_move::<1>(
+                &mut Rng::with_seed(seed),
+                &src,
+                &Layout::row_major(src.shape()).unwrap(),
+            );
+        }
     }
 }
 

@@ -40,6 +40,7 @@ impl<T: Nested, const N: usize> Nested for [T; N] {
     }
 
     fn leaves(items: &[Self]) -> &[T::Leaf] {
-        T::leaves(items.as_flattened())
+        // Empty arrays can nest to more than `usize::MAX` items.
+        if size_of::<Self>() == 0 { &[] } else { T::leaves(items.as_flattened()) }
     }
 }

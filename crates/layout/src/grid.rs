@@ -79,7 +79,7 @@ fn align(cells: &mut [String]) {
     let (left, right) = cells.iter().map(|cell| widths(cell)).fold((0, 0), widest);
     for cell in cells {
         let (whole, fraction) = widths(cell);
-        *cell = format!("{:2$}{cell}{:3$}", "", "", left - whole, right - fraction);
+        *cell = [&" ".repeat(left - whole), &cell[..], &" ".repeat(right - fraction)].concat();
     }
 }
 

@@ -58,8 +58,10 @@ impl Layout {
     /// As for [`row_major`](Self::row_major).
     #[inline]
     pub fn contiguous(shape: impl AsRef<[usize]>, order: Order) -> Result<Self> {
-        check_shape(shape.as_ref())?;
-        Ok(Self::packed_unchecked(shape.as_ref(), order))
+        // Asked only once: a foreign `as_ref` need not give the same answer twice.
+        let shape = shape.as_ref();
+        check_shape(shape)?;
+        Ok(Self::packed_unchecked(shape, order))
     }
 
     /// A row-major layout with padded rows: a step along `axis` moves `pitch` elements.

@@ -102,3 +102,22 @@ fn errors_carry_the_numbers() {
     ];
     insta::assert_snapshot!(errors.map(|error| error.unwrap().to_string()).join("\n"));
 }
+
+#[test]
+fn a_shape_cannot_change_between_its_check_and_its_use() {
+    struct Fickle(std::cell::Cell<bool>);
+    impl AsRef<[usize]> for Fickle {
+        fn as_ref(&self) -> &[usize] {
+            if self.0.replace(true) { &[4, 1 << 62] } else { &[1] }
+        }
+    }
+    let fickle = || Fickle(false.into());
+    let layouts = [
+        Layout::contiguous(fickle(), Order::ColumnMajor),
+        Layout::row_major(fickle()),
+        Layout::from_strides(fickle(), [1]),
+        rows([]).broadcast_to(fickle()),
+        rows([1]).reshape(fickle()),
+    ];
+    assert!(layouts.iter().all(|layout| layout.as_ref().unwrap().shape() == [1]));
+}

@@ -14,3 +14,19 @@ pub mod prelude {
         RepeatOps, SplitOps, Tensor, TensorOps, ToVec, View, ViewMut, s,
     };
 }
+
+/// The manual's Rust snippets, as tests. It lies outside the package, so only the checkout opts in.
+#[cfg(all(doctest, restride_docs))]
+mod docs {
+    #[doc = include_str!("../../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../../docs/guide.md")]
+    mod guide {}
+    #[doc = include_str!("../../../docs/copy.md")]
+    mod copy {}
+    #[doc = include_str!("../../../docs/dlpack.md")]
+    mod dlpack {}
+    #[cfg(feature = "opencl")]
+    #[doc = include_str!("../../../docs/opencl.md")]
+    mod opencl {}
+}

@@ -27,7 +27,8 @@ impl AllocError {
 /// # Safety
 ///
 /// A block must be aligned to [`ALIGNMENT`], valid for reads and writes of `len` bytes from any
-/// thread, and used by nothing else until it is deallocated or the allocator is dropped.
+/// thread, and used by nothing else until it is deallocated or the allocator is dropped. One from
+/// `allocate_zeroed` must hold zeros.
 pub unsafe trait Allocator: Send + Sync + 'static {
     /// Allocates `len` bytes with any contents.
     ///

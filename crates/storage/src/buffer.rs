@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use crate::release::release;
 use crate::{ALIGNMENT, AllocError, Allocator, SystemAllocator};
 
 /// Untyped host bytes, and whatever keeps them alive.
@@ -198,7 +199,7 @@ impl Drop for Buffer {
                 or_system(allocator).deallocate(self.start, self.len)
             },
             // SAFETY: the object came from `Box::into_raw`, and only we own it.
-            Owner::Object(object, _) => drop(unsafe { Box::from_raw(*object) }),
+            Owner::Object(object, _) => release(unsafe { Box::from_raw(*object) }),
         }
     }
 }

@@ -5,6 +5,7 @@ mod buffer;
 #[cfg(feature = "opencl")]
 pub mod opencl;
 mod pool;
+mod release;
 mod system;
 
 pub use allocator::{ALIGNMENT, AllocError, Allocator};

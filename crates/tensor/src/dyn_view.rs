@@ -37,6 +37,12 @@ impl DynView<'_> {
         self.memory.home().device()
     }
 
+    /// The view with each broadcast axis cut to one index.
+    pub(crate) fn without_repeats(&self) -> Result<Self> {
+        let mut repeated = (0..self.rank()).filter(|&axis| self.strides()[axis] == 0);
+        Ok(repeated.try_fold(self.clone(), |view, axis| view.slice_axis(axis, ..1))?)
+    }
+
     /// Whether the two may have bytes in common.
     fn meets(&self, other: &DynView<'_>) -> bool {
         let locate = |view: &DynView<'_>| {

@@ -47,11 +47,7 @@ pub fn transfer(src: &DynView<'_>, dst: &DynView<'_>, conversion: &Conversion) -
         return Ok(unsafe { buffer.read_raw(src.layout.offset() * size, bytes) }?);
     }
     // Only one of each broadcast element crosses. The conversion then happens where it arrives.
-    let repeated = |axis: &usize| src.strides()[*axis] == 0 && src.shape()[*axis] > 1;
-    let distinct = (0..src.rank())
-        .filter(repeated)
-        .try_fold(src.clone(), |view, axis| view.slice_axis(axis, ..1))?;
-    let arrived = cross(&distinct, dst.memory.home())?;
+    let arrived = cross(&src.without_repeats()?, dst.memory.home())?;
     DynViewMut(dst.clone())
         .convert_from(&restride_layout::RepeatOps::broadcast_to(arrived, src.shape())?, conversion)
 }
@@ -140,8 +136,9 @@ impl DynTensor {
 impl<'a> DynView<'a> {
     /// The device buffer that the layout's offsets count into, for your own kernels to read.
     ///
-    /// To write it, ask a [`DynViewMut`], which has made sure that no other tensor will see that.
-    pub fn opencl_buffer(&self) -> Option<&'a Buffer> {
+    /// # Safety
+    /// The buffer must not be written: other tensors may share it. To write, ask a [`DynViewMut`].
+    pub unsafe fn opencl_buffer(&self) -> Option<&'a Buffer> {
         match self.memory {
             Memory::Device(buffer) => Some(buffer),
             Memory::Host { .. } => None,
@@ -152,6 +149,7 @@ impl<'a> DynView<'a> {
 impl DynViewMut<'_> {
     /// The device buffer that the layout's offsets count into, for your own kernels to write.
     pub fn opencl_buffer(&mut self) -> Option<&Buffer> {
-        self.0.opencl_buffer()
+        // SAFETY: a mutable view has made sure that no other tensor sees a write unasked.
+        unsafe { self.0.opencl_buffer() }
     }
 }

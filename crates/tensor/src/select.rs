@@ -35,6 +35,7 @@ fn check(indices: &DynView<'_>, axis: usize, len: usize) -> Result<()> {
     if !matches!(indices.dtype.kind(), Kind::Signed | Kind::Unsigned) {
         return Err(Error::NotIndices { dtype: indices.dtype });
     }
+    let indices = &indices.without_repeats()?;
     match indices.on_host().filter(|_| indices.dtype == DType::I64) {
         // SAFETY: the invariant of `DynView`.
         Some(indices) => Ok(unsafe { check_indices(indices, axis, len) }?),
@@ -69,6 +70,9 @@ fn run(
     axis: usize,
     dst: &DynViewMut<'_>,
 ) -> Result<()> {
+    if dst.is_empty() && direction == Direction::Gather {
+        return Ok(());
+    }
     with_operand(src, dst.dtype(), dst, |src| {
         let src = shape.map_or(Ok(src.clone()), |shape| src.clone().broadcast_to(shape))?;
         with_operand(indices, DType::I64, dst, |indices| {
@@ -166,9 +170,16 @@ pub fn take_along_axis<S: TensorOps>(
     indices: &impl TensorOps,
     axis: impl Integer,
 ) -> Result<S::Owned> {
-    let (_, shape) = walked_shape(&src.as_dyn(), &indices.as_dyn(), axis)?;
-    // SAFETY: a gather writes every element.
-    unsafe { build_like(src, &shape, |dst| take_along_axis_into(dst, src, indices, axis)) }
+    let (data, indices) = (src.as_dyn(), indices.as_dyn());
+    let (axis, shape) = walked_shape(&data, &indices, axis)?;
+    // The host's gather checks as it goes. Nobody sees a new tensor that fails, so one pass will do.
+    if data.on_host().is_none() || indices.dtype != DType::I64 || shape.contains(&0) {
+        check(&indices, axis, data.shape()[axis])?;
+    }
+    // SAFETY: a gather that succeeds writes every element.
+    unsafe {
+        build_like(src, &shape, |dst| run(Direction::Gather, &data, None, &indices, axis, &dst))
+    }
 }
 
 /// As [`take_along_axis`], into `dst`.

@@ -20,6 +20,8 @@ fn ndarray_shares_memory_in_both_directions() -> Result<()> {
     );
     assert_eq!(ArrayView2::try_from(view.clone())?, array![[6, 5, 4], [3, 2, 1]]);
     assert_eq!(ArrayView2::try_from(view.slice(s![..0])?)?.shape(), [0, 3]);
+    assert_eq!(ArrayView2::try_from(View::scalar(&1).broadcast_to([1, 2])?)?, array![[1, 1]]);
+    assert!(ArrayViewMut2::try_from(ViewMut::<u8>::new(&mut [], [2, 0])?)?.is_empty());
     ArrayViewMut2::try_from(ViewMut::try_from(array.view_mut())?.transpose())?[[2, 1]] = 0;
 
     let address = &raw const array[[0, 2]];

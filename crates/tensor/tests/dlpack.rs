@@ -40,3 +40,11 @@ fn a_consumer_never_writes_into_a_clone() -> Result<()> {
     assert!(copy.is_copied() && copy.is_writable() && copy.data().addr() % 64 == 0);
     Ok(())
 }
+
+#[test]
+fn a_long_chain_of_exchanges_drops_without_recursion() -> Result<()> {
+    let first = DynTensor::from(Tensor::scalar(7u8));
+    let mut chain = 0..if cfg!(miri) { 10 } else { 200_000 };
+    assert_eq!(chain.try_fold(first, |tensor, _| import(tensor.into_dlpack()?))?.item::<u8>()?, 7);
+    Ok(())
+}

@@ -1,7 +1,7 @@
 //! Joining, selecting and padding, everywhere that they run. The Python tests compare with NumPy.
 
 use restride_tensor::copy::Tuning;
-use restride_tensor::layout::{LayoutOps, s};
+use restride_tensor::layout::{LayoutOps, RepeatOps, s};
 use restride_tensor::view::View;
 use restride_tensor::*;
 
@@ -59,7 +59,18 @@ fn selecting() -> Result<()> {
                 && take(&m, &View::scalar(&0.0), 0).is_err()
         );
         put_along_axis(m.view_mut()?, &indices, &View::new(&[8.0, 9.0], [2])?, 1)?;
-        assert_eq!(values(Ok(m)), [9, 2, 8, 4, 9, 6]);
+        assert_eq!(values(Ok(m.clone())), [9, 2, 8, 4, 9, 6]);
+
+        // Every row of the indices lands on the one row of the destination, and the last stays.
+        let (many, first) = (Tensor::arange(0, 700, 1)?.unsqueeze(1)?, View::scalar(&0i64));
+        put_along_axis(
+            m.view_mut()?.slice(s![..1])?,
+            &first.clone().broadcast_to([700, 1])?,
+            &many,
+            1,
+        )?;
+        assert_eq!(values(Ok(m.clone())), [699, 2, 8, 4, 9, 6]);
+        assert!(take(&m.slice(s![..0])?, &first.broadcast_to([1 << 59])?, 1)?.is_empty());
         Ok(())
     })
 }

@@ -38,9 +38,9 @@ fn views_copies_and_writes_behave_as_on_the_host() -> Result<()> {
 
 #[test]
 fn a_transfer_moves_only_the_views_own_elements() -> Result<()> {
-    let strided =
+    let mut strided =
         DynTensor::from(Tensor::arange(0, 1000, 1)?).slice(s![..;-333])?.to(&"opencl".parse()?)?;
-    assert_eq!(strided.view().opencl_buffer().unwrap().len(), 16);
+    assert_eq!(strided.view_mut()?.opencl_buffer().unwrap().len(), 16);
     assert_eq!(strided.slice(s![1])?.item::<i32>()?, 666);
     Ok(())
 }
@@ -49,10 +49,9 @@ fn a_transfer_moves_only_the_views_own_elements() -> Result<()> {
 fn dlpack_shares_the_buffer_and_checks_its_size() -> Result<()> {
     let tensor = counting(8)?.slice(s![5..1;-1])?.into_shared()?;
     let imported = Imported::new(tensor.clone().into_dlpack()?)?;
-    assert_eq!(
-        (imported.data(), imported.byte_offset()),
-        (tensor.view().opencl_buffer().unwrap().as_ptr(), 20)
-    );
+    // SAFETY: the buffer is not written.
+    let mem = unsafe { tensor.view().opencl_buffer() }.unwrap().as_ptr();
+    assert_eq!((imported.data(), imported.byte_offset()), (mem, 20));
     let alias = DynTensor::from_dlpack(imported)?;
     // SAFETY: shared storage has no references, and there is one thread.
     unsafe { alias.write_through() }?.slice(s![0])?.fill(-1)?;

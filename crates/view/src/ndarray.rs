@@ -1,6 +1,8 @@
 //! Views to and from `ndarray`, with any strides and no copy.
 
-use ::ndarray::{ArrayView, ArrayViewMut, Axis, Dimension, IxDyn, RawArrayViewMut, ShapeBuilder};
+use alloc::vec::Vec;
+
+use ::ndarray::{ArrayView, ArrayViewMut, Axis, Dimension, ShapeBuilder, StrideShape};
 
 use crate::raw::RawView;
 use crate::{Layout, LayoutError, LayoutOps, Result, View, ViewError, ViewMut};
@@ -33,25 +35,29 @@ impl<'a, T, D: Dimension> TryFrom<ArrayViewMut<'a, T, D>> for ViewMut<'a, T> {
     }
 }
 
-/// `ndarray` takes no negative strides from outside, so we start at the lowest element and flip.
-fn to_array<T, D: Dimension>(raw: &RawView<T>) -> Result<RawArrayViewMut<T, D>> {
-    let layout = &raw.layout;
-    let axes = layout.shape().iter().zip(layout.strides());
-    let taken = axes.map(|(&len, &stride)| if len > 1 && !layout.is_empty() { stride } else { 0 });
-    let mut strides = IxDyn::zeros(layout.rank());
-    taken.clone().enumerate().for_each(|(axis, stride)| strides[axis] = stride.unsigned_abs());
+/// A layout as `ndarray` takes one from outside, which is with no negative strides.
+struct Parts<T, D> {
+    shape: StrideShape<D>,
+    lowest: *mut T,
+    /// The axes to flip afterwards.
+    reversed: Vec<Axis>,
+}
 
-    let lowest = raw.base.as_ptr().wrapping_add(layout.span().start);
-    // SAFETY: by V1 the elements are in one allocation, and L1 and L2 bound their number and span.
-    let mut array =
-        unsafe { RawArrayViewMut::from_shape_ptr(IxDyn(layout.shape()).strides(strides), lowest) };
-    taken
-        .enumerate()
-        .filter(|&(_, stride)| stride < 0)
-        .for_each(|(axis, _)| array.invert_axis(Axis(axis)));
-    let mismatch =
-        LayoutError::RankMismatch { expected: D::NDIM.unwrap_or(0), actual: layout.rank() };
-    array.into_dimensionality().map_err(|_| mismatch.into())
+impl<T, D: Dimension> Parts<T, D> {
+    fn new(RawView { base, layout, .. }: &RawView<T>) -> Result<Self> {
+        let rank = layout.rank();
+        if let Some(expected) = D::NDIM.filter(|&expected| expected != rank) {
+            return Err(LayoutError::RankMismatch { expected, actual: rank }.into());
+        }
+        let (mut shape, mut strides, mut reversed) = (D::zeros(rank), D::zeros(rank), Vec::new());
+        for (axis, (&len, &stride)) in layout.shape().iter().zip(layout.strides()).enumerate() {
+            let stride = if len > 1 && !layout.is_empty() { stride } else { 0 };
+            (shape[axis], strides[axis]) = (len, stride.unsigned_abs());
+            reversed.extend((stride < 0).then_some(Axis(axis)));
+        }
+        let shape = if layout.is_empty() { shape.into() } else { shape.strides(strides) };
+        Ok(Self { shape, lowest: base.as_ptr().wrapping_add(layout.span().start), reversed })
+    }
 }
 
 impl<'a, T, D: Dimension> TryFrom<View<'a, T>> for ArrayView<'a, T, D> {
@@ -59,8 +65,11 @@ impl<'a, T, D: Dimension> TryFrom<View<'a, T>> for ArrayView<'a, T, D> {
 
     /// Fails if `D` has another rank.
     fn try_from(view: View<'a, T>) -> Result<Self> {
-        // SAFETY: V1.
-        to_array(&view.raw).map(|array| unsafe { array.deref_into_view() })
+        let Parts { shape, lowest, reversed } = Parts::new(&view.raw)?;
+        // SAFETY: V1, and L1 and L2 bound the number of elements and their span.
+        let mut array = unsafe { Self::from_shape_ptr(shape, lowest) };
+        reversed.into_iter().for_each(|axis| array.invert_axis(axis));
+        Ok(array)
     }
 }
 
@@ -72,7 +81,10 @@ impl<'a, T, D: Dimension> TryFrom<ViewMut<'a, T>> for ArrayViewMut<'a, T, D> {
         if !view.layout().is_nested() {
             return Err(ViewError::inexpressible(view.layout(), "a mutable layout of ndarray"));
         }
-        // SAFETY: V1 and V2.
-        to_array(&view.raw).map(|array| unsafe { array.deref_into_view_mut() })
+        let Parts { shape, lowest, reversed } = Parts::new(&view.raw)?;
+        // SAFETY: V1 and V2, and L1 and L2 bound the number of elements and their span.
+        let mut array = unsafe { Self::from_shape_ptr(shape, lowest) };
+        reversed.into_iter().for_each(|axis| array.invert_axis(axis));
+        Ok(array)
     }
 }

@@ -136,5 +136,7 @@ fn printing_follows_numpy() {
     printed.extend([format!("{floats}"), format!("{floats:.1}"), format!("{floats:?}")]);
     insta::assert_snapshot!(printed.join("\n---\n"));
 
+    let wide = [String::new(), "x".repeat(70_000)];
+    assert_eq!(View::new(&wide, [2]).unwrap().to_string().len(), 140_004);
     assert!(View::scalar(&1).broadcast_to([2; 62]).unwrap().to_string().len() < 1 << 20);
 }

@@ -173,7 +173,7 @@ impl<'a> Windows<'a> {
             *taken = slot;
             return Some((None, slot as usize));
         }
-        if !self.gaps_readable && !self.legal.contains(&src) {
+        if !self.gaps_readable && (src < self.legal.start || src + cell > self.legal.end) {
             let adjacent =
                 self.columns[i..].iter().zip(0..).take_while(|(c, k)| c.src == src + k * cell);
             self.legal = src..src + adjacent.count() as isize * cell;

@@ -2,11 +2,11 @@
 
 use super::cells::{ForMover, Mover, with_mover};
 use super::simd::{LINE, prefetch};
-use crate::indexed::{Direction, IndexedNest};
+use crate::indexed::{Direction, IndexedNest, Loop};
 use crate::nest::{Axes, Axis, Cursor, Offset};
 
 /// How many cells ahead to prefetch, since the processor cannot guess where an index leads.
-const AHEAD: isize = 8;
+const AHEAD: usize = 8;
 /// Shorter axes are soon in cache anyway.
 const PREFETCH_FROM: usize = 256 << 10;
 
@@ -14,38 +14,52 @@ struct Row<const SCATTER: bool>;
 
 impl<const SCATTER: bool> ForMover for Row<SCATTER> {
     /// Takes the walked side, the picked side and the indices, at the start of the innermost loop.
-    type Output = unsafe fn(&IndexedNest, [*mut u8; 3]);
+    /// Says whether every index was in range.
+    type Output = unsafe fn(&IndexedNest, [*mut u8; 3]) -> bool;
 
     fn compile<M: Mover>() -> Self::Output {
-        |nest, [walked, picked, indices]| {
+        |nest, [mut walked, mut picked, mut indices]| {
             let IndexedNest { cell, bound, step, .. } = *nest;
-            let (len, steps) = (nest.loops[0].len as isize, nest.loops[0].steps);
+            let Loop { len, steps } = nest.loops[0];
             let far = bound * step.unsigned_abs() >= PREFETCH_FROM;
-            // SAFETY: the contract of `run_indexed`. Whatever an index holds, it is clamped to its axis.
+            // SAFETY: the contract of `run_indexed`. No index is used before it is checked.
             unsafe {
-                let pick = |i: isize| {
-                    let index = indices.offset(i * steps[2]).cast::<i64>().read_unaligned();
-                    let position = (index.wrapping_add((index >> 63) & bound as i64) as u64)
-                        .min(bound as u64 - 1);
-                    picked.offset(i * steps[1] + position as isize * step)
-                };
-                for i in 0..len {
-                    if far && i + AHEAD < len {
-                        let ahead = pick(i + AHEAD);
+                let read = |index: *mut u8| index.cast::<i64>().read_unaligned();
+                for left in (0..len).rev() {
+                    if far && left >= AHEAD {
+                        let index = read(indices.offset(AHEAD as isize * steps[2])) as isize;
+                        let ahead = picked.wrapping_offset(
+                            index.wrapping_mul(step).wrapping_add(AHEAD as isize * steps[1]),
+                        );
                         (0..cell.min(4 * LINE))
                             .step_by(LINE)
-                            .for_each(|at| prefetch::<1>(ahead.add(at)));
+                            .for_each(|at| prefetch::<1>(ahead.wrapping_add(at)));
                     }
-                    match SCATTER {
-                        true => M::move_cell(walked.offset(i * steps[0]), pick(i), cell),
-                        false => M::move_cell(pick(i), walked.offset(i * steps[0]), cell),
+                    let mut position = read(indices) as u64;
+                    if position >= bound as u64 {
+                        position = position.wrapping_add(bound as u64);
+                        if position >= bound as u64 {
+                            return false;
+                        }
                     }
+                    let there = picked.offset(position as isize * step);
+                    if SCATTER {
+                        M::move_cell(walked, there, cell)
+                    } else {
+                        M::move_cell(there, walked, cell)
+                    }
+                    walked = walked.wrapping_offset(steps[0]);
+                    (picked, indices) =
+                        (picked.wrapping_offset(steps[1]), indices.wrapping_offset(steps[2]));
                 }
             }
+            true
         }
     }
 }
 
+/// Stops and gives `false` at an index that is out of range.
+///
 /// # Safety
 /// C1 holds for the layouts that the nest was made from, and the indices are readable.
 pub unsafe fn run_indexed(
@@ -54,7 +68,7 @@ pub unsafe fn run_indexed(
     src: *const u8,
     indices: *const u8,
     dst: *mut u8,
-) {
+) -> bool {
     let (row, walked, picked) = match direction {
         Direction::Gather => (with_mover::<Row<false>>(nest.cell), dst, src.cast_mut()),
         Direction::Scatter => (with_mover::<Row<true>>(nest.cell), src.cast_mut(), dst),
@@ -71,7 +85,7 @@ pub unsafe fn run_indexed(
     let mut index = Cursor::new(&index_axes, Offset { src: nest.start[2], dst: 0 }, 0);
     loop {
         // SAFETY: the caller's contract.
-        unsafe {
+        let fits = unsafe {
             row(
                 nest,
                 [
@@ -81,8 +95,8 @@ pub unsafe fn run_indexed(
                 ],
             )
         };
-        if !(data.advance() && index.advance()) {
-            return;
+        if !(fits && data.advance() && index.advance()) {
+            return fits;
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::nest::Axis;
 use crate::{Conversion, Direction, Result};
 
 /// As [`move_indexed_raw`](crate::move_indexed_raw), on a device, where the operands may overlap.
+/// A kernel cannot fail, so an index that is out of range picks the last position.
 ///
 /// # Errors
 /// If the types, ranks or shapes do not fit, `dst` cannot be written, or the device fails.
@@ -37,15 +38,15 @@ pub fn move_indexed(
         return move_indexed(direction, operands[0], operands[1], axis, dst);
     }
 
-    // The first loop runs within one work-item. A scatter puts there all that can hit one place.
+    // The first loops run within one work-item. A scatter puts there all that can hit one place.
     let family = Family::of(device);
-    let serial = match scatter {
-        true => nest.loops.iter().position(|each| each.indexed),
-        false => (family == Family::Cpu && nest.loops.len() > 1).then_some(0),
+    let serial = if scatter {
+        nest.loops.sort_by_key(|each| each.steps[1] != 0);
+        nest.loops.iter().filter(|each| each.steps[1] == 0).count()
+    } else {
+        usize::from(family == Family::Cpu && nest.loops.len() > 1)
     };
-    let first =
-        serial.map_or(Loop { len: 1, steps: [0; 3], indexed: false }, |i| nest.loops.remove(i));
-    nest.loops.insert(0, first);
+    let trips = |loops: &[Loop]| loops.iter().map(|each| each.len).product::<usize>();
 
     let steps = nest.loops.iter().flat_map(|each| [each.steps[0], each.steps[1]]);
     let word = word_size(steps.chain([nest.cell as isize, nest.step, nest.start[0], nest.start[1]]))
@@ -65,8 +66,7 @@ pub fn move_indexed(
         dst: 0,
     }))?;
     let (cell, part) = (nest.cell / word as usize, if family == Family::Cpu { 4096 } else { 1 });
-    let items =
-        cell.div_ceil(part) * nest.loops[1..].iter().map(|each| each.len).product::<usize>();
+    let items = cell.div_ceil(part) * trips(&nest.loops[serial..]);
 
     let (walked, picked) = if scatter { (src, dst) } else { (dst, src) };
     let placed = [
@@ -81,7 +81,15 @@ pub fn move_indexed(
         })
         .collect();
     arguments.extend([Argument::Buffer(&axes), Argument::Buffer(&index_axes)]);
-    arguments.extend(longs([nest.loops.len(), items, cell, part, nest.bound]));
+    arguments.extend(longs([
+        serial,
+        nest.loops.len(),
+        trips(&nest.loops[..serial]),
+        items,
+        cell,
+        part,
+        nest.bound,
+    ]));
     arguments.push(Argument::Long((nest.step / word) as i64));
     let kernel = program.kernel(source!("indexed.cl"), c"indexed")?;
     let group = if family == Family::Cpu && items < 4096 {

@@ -9,14 +9,14 @@ pub enum Against {
     End,
 }
 
-#[cfg(all(target_os = "linux", not(miri)))]
+#[cfg(all(target_os = "linux", not(any(miri, restride_sanitize))))]
 pub struct Fenced {
     map: *mut u8,
     map_len: usize,
     bytes: *mut [u8],
 }
 
-#[cfg(all(target_os = "linux", not(miri)))]
+#[cfg(all(target_os = "linux", not(any(miri, restride_sanitize))))]
 impl Fenced {
     pub fn new(contents: &[u8], against: Against) -> Self {
         // SAFETY: a new private mapping, whose middle is opened before it is written.
@@ -36,7 +36,7 @@ impl Fenced {
     }
 }
 
-#[cfg(all(target_os = "linux", not(miri)))]
+#[cfg(all(target_os = "linux", not(any(miri, restride_sanitize))))]
 impl Drop for Fenced {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours.
@@ -44,20 +44,20 @@ impl Drop for Fenced {
     }
 }
 
-/// Without `mmap`, an allocation of the exact size, whose bounds Miri checks.
-#[cfg(not(all(target_os = "linux", not(miri))))]
+/// Without `mmap`, an allocation of the exact size, whose bounds Miri or AddressSanitizer checks.
+#[cfg(not(all(target_os = "linux", not(any(miri, restride_sanitize)))))]
 pub struct Fenced {
     bytes: *mut [u8],
 }
 
-#[cfg(not(all(target_os = "linux", not(miri))))]
+#[cfg(not(all(target_os = "linux", not(any(miri, restride_sanitize)))))]
 impl Fenced {
     pub fn new(contents: &[u8], _: Against) -> Self {
         Self { bytes: Box::into_raw(contents.into()) }
     }
 }
 
-#[cfg(not(all(target_os = "linux", not(miri))))]
+#[cfg(not(all(target_os = "linux", not(any(miri, restride_sanitize)))))]
 impl Drop for Fenced {
     fn drop(&mut self) {
         // SAFETY: the box is ours.

@@ -17,7 +17,12 @@ use crate::{Imported, Managed};
 pub(super) const CAPSULE_NAME: &CStr = c"dlpack_exchange_api";
 
 /// A Python tensor type that offers the C exchange API. A panic in these functions aborts.
-pub trait ExchangeType {
+///
+/// # Safety
+///
+/// [`allocate`](Self::allocate) must give a writable tensor of the shape, type and device that it
+/// was asked for. Consumers write it without checking.
+pub unsafe trait ExchangeType {
     /// Exports an instance of the type, ready to be used on any stream.
     ///
     /// # Errors

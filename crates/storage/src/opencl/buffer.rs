@@ -335,6 +335,8 @@ impl Buffer {
     }
 
     /// The memory object, for your own kernels. An empty buffer has none.
+    ///
+    /// A clone of it is another way to write the bytes, which copy on write knows nothing of.
     pub fn mem(&self) -> Option<&Mem> {
         self.mem.as_ref()
     }
@@ -369,9 +371,10 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         if check_process().is_err() {
             std::mem::forget((self.mem.take(), self.owner.take()));
-        } else if self.owner.is_some() {
+        } else if let Some(owner) = self.owner.take() {
             // The owner may reuse the memory as soon as it has it back. A failure leaves no work.
             let _ = self.device.finish();
+            crate::release::release(Box::new(owner));
         }
     }
 }

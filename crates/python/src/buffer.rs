@@ -1,0 +1,211 @@
+//! The buffer protocol, in both directions.
+
+use std::ffi::{CStr, c_int};
+use std::ptr::{self, NonNull};
+
+use pyo3::exceptions::PyBufferError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use restride::dtype::Kind;
+use restride::prelude::*;
+use restride::storage::Buffer;
+
+use crate::OrRaise;
+use crate::tensor::Tensor;
+
+/// The `struct` format of a type, if it has one.
+pub fn format(dtype: DType) -> Option<&'static CStr> {
+    let long = size_of::<std::ffi::c_long>() == 8;
+    Some(match dtype {
+        DType::Bool => c"?",
+        DType::U8 => c"B",
+        DType::U16 => c"H",
+        DType::U32 => c"I",
+        DType::U64 => {
+            if long {
+                c"L"
+            } else {
+                c"Q"
+            }
+        }
+        DType::I8 => c"b",
+        DType::I16 => c"h",
+        DType::I32 => c"i",
+        DType::I64 => {
+            if long {
+                c"l"
+            } else {
+                c"q"
+            }
+        }
+        DType::F16 => c"e",
+        DType::F32 => c"f",
+        DType::F64 => c"d",
+        DType::Complex64 => c"Zf",
+        DType::Complex128 => c"Zd",
+        _ => return None,
+    })
+}
+
+fn parse_format(text: &str, size: usize) -> PyResult<DType> {
+    let foreign: &[char] = if cfg!(target_endian = "little") { &['>', '!'] } else { &['<'] };
+    if text.starts_with(foreign) && size > 1 {
+        return Err(PyBufferError::new_err(format!(
+            "the buffer format {text:?} has a foreign byte order"
+        )));
+    }
+    let kind = match text.trim_start_matches(['@', '=', '<', '>', '!']) {
+        "?" => Some(Kind::Bool),
+        "B" | "H" | "I" | "L" | "Q" | "N" | "c" => Some(Kind::Unsigned),
+        "b" | "h" | "i" | "l" | "q" | "n" => Some(Kind::Signed),
+        "e" | "f" | "d" => Some(Kind::Float),
+        "Zf" | "Zd" | "F" | "D" => Some(Kind::Complex),
+        _ => None,
+    };
+    let found = DType::ALL.iter().find(|&&dtype| {
+        Some(dtype.kind()) == kind && dtype.size() == size && format(dtype).is_some()
+    });
+    found.copied().ok_or_else(|| {
+        PyBufferError::new_err(format!(
+            "the buffer format {text:?} of {size} bytes is not supported"
+        ))
+    })
+}
+
+/// A view that an exporter has filled in. PyO3's own refuses rank 0.
+struct Held(NonNull<ffi::Py_buffer>);
+
+// SAFETY: the view is only released, on an attached thread.
+unsafe impl Send for Held {}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        // SAFETY: the view is ours, from a box. After Python has finalised there is nothing to release.
+        unsafe {
+            Python::try_attach(|_| ffi::PyBuffer_Release(self.0.as_ptr()));
+            drop(Box::from_raw(self.0.as_ptr()));
+        }
+    }
+}
+
+pub fn is_exporter(object: &Bound<'_, PyAny>) -> bool {
+    // SAFETY: a `Bound` is a live object on an attached thread.
+    unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) != 0 }
+}
+
+/// Views the memory of a buffer, without copying.
+pub fn import(object: &Bound<'_, PyAny>) -> PyResult<DynTensor> {
+    let held = Held(Box::leak(Box::new(ffi::Py_buffer::new())).into());
+    // SAFETY: releasing an empty view does nothing. A filled one has `ndim` extents, and as many
+    // strides unless it is contiguous.
+    let (view, text, shape, strides) = unsafe {
+        if ffi::PyObject_GetBuffer(object.as_ptr(), held.0.as_ptr(), ffi::PyBUF_RECORDS_RO) != 0 {
+            return Err(PyErr::fetch(object.py()));
+        }
+        let view = held.0.read();
+        let axes = |values: *mut isize| {
+            (!values.is_null())
+                .then(|| std::slice::from_raw_parts(values, view.ndim as usize).to_vec())
+        };
+        let text = if view.format.is_null() { c"B" } else { CStr::from_ptr(view.format) };
+        (view, text.to_string_lossy(), axes(view.shape).unwrap_or_default(), axes(view.strides))
+    };
+    let dtype = parse_format(&text, view.itemsize as usize)?;
+    let shape: Vec<_> = shape.into_iter().map(|len| len as usize).collect();
+    let layout = match strides {
+        None => Layout::row_major(&shape),
+        Some(strides)
+            if view.len > 0
+                && shape
+                    .iter()
+                    .zip(&strides)
+                    .any(|(&len, stride)| len > 1 && stride % view.itemsize != 0) =>
+        {
+            let message = format!(
+                "the byte strides {strides:?} are not multiples of the item size {}",
+                view.itemsize
+            );
+            return Err(PyBufferError::new_err(message));
+        }
+        Some(strides) => Layout::from_strides(
+            &shape,
+            strides.iter().map(|stride| stride / view.itemsize).collect::<Vec<_>>(),
+        ),
+    };
+    let layout = layout.or_raise()?;
+    let len = layout.span().end.checked_mul(dtype.size()).filter(|&len| len <= isize::MAX as usize);
+    let len = len.ok_or_else(|| {
+        PyBufferError::new_err(format!("a buffer of {layout:?} leaves the address space"))
+    })?;
+    let start = NonNull::new(view.buf.cast::<u8>().wrapping_sub(layout.offset() * dtype.size()));
+    // SAFETY: the exporter vouches for its elements, which lie in one allocation, until the release.
+    let buffer = unsafe {
+        Buffer::from_raw_parts(start.unwrap_or(NonNull::dangling()), len, view.readonly == 0, held)
+    };
+    Ok(DynTensor::from_buffer(buffer, layout, dtype)?)
+}
+
+/// Fills in a view of a tensor.
+///
+/// # Safety
+/// `view` is writable, and is passed to [`release`] if this succeeds.
+pub unsafe fn export(
+    owner: Bound<'_, Tensor>,
+    view: *mut ffi::Py_buffer,
+    flags: c_int,
+) -> PyResult<()> {
+    // SAFETY: the caller's contract. A failed request must leave `obj` null.
+    let view = unsafe {
+        view.write(ffi::Py_buffer::new());
+        &mut *view
+    };
+    let (tensor, inner) = (owner.get(), &owner.get().inner);
+    let wants = |flag: c_int| flags & flag == flag;
+    let refuse = |reason: &str| {
+        PyBufferError::new_err(format!(
+            "the {} tensor on {} {reason}",
+            inner.dtype(),
+            inner.device()
+        ))
+    };
+    let (base, text) =
+        inner.base_ptr().zip(format(inner.dtype())).ok_or_else(|| refuse("has no buffer"))?;
+    let (rows, columns) =
+        (inner.is_contiguous(Order::RowMajor), inner.is_contiguous(Order::ColumnMajor));
+    if wants(ffi::PyBUF_WRITABLE) && !tensor.writable {
+        return Err(refuse("is read-only"));
+    }
+    if (wants(ffi::PyBUF_C_CONTIGUOUS) || !wants(ffi::PyBUF_STRIDES)) && !rows
+        || wants(ffi::PyBUF_F_CONTIGUOUS) && !columns
+        || wants(ffi::PyBUF_ANY_CONTIGUOUS) && !rows && !columns
+    {
+        return Err(refuse("is not contiguous"));
+    }
+    let size = inner.dtype().size();
+    view.len =
+        (inner.len() as isize).checked_mul(size as isize).ok_or_else(|| refuse("is too large"))?;
+    view.buf = base.wrapping_add(inner.layout().offset() * size).cast();
+    (view.itemsize, view.readonly) = (size as isize, (!tensor.writable).into());
+    view.ndim = if wants(ffi::PyBUF_ND) { inner.rank() as c_int } else { 1 };
+
+    let mut axes: Box<Vec<isize>> = Box::new(
+        inner.shape().iter().map(|&len| len as isize).chain(tensor.byte_strides()).collect(),
+    );
+    let given = |flag: c_int, values: *mut isize| {
+        if wants(flag) && inner.rank() > 0 { values } else { ptr::null_mut() }
+    };
+    let shape = axes.as_mut_ptr();
+    (view.shape, view.strides) =
+        (given(ffi::PyBUF_ND, shape), given(ffi::PyBUF_STRIDES, shape.wrapping_add(inner.rank())));
+    view.format = if wants(ffi::PyBUF_FORMAT) { text.as_ptr().cast_mut() } else { ptr::null_mut() };
+    view.internal = Box::into_raw(axes).cast();
+    view.obj = owner.into_ptr();
+    Ok(())
+}
+
+/// # Safety
+/// [`export`] filled in `view`, and it is released once.
+pub unsafe fn release(view: *mut ffi::Py_buffer) {
+    // SAFETY: the caller's contract.
+    drop(unsafe { Box::from_raw((*view).internal.cast::<Vec<isize>>()) });
+}

@@ -1,0 +1,145 @@
+"""Threads, forks, pickles and memory limits."""
+
+import ast
+import pickle
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import restride
+
+# Version 1. Every later release must read these, so they are never regenerated.
+PICKLES = [
+    b"crestride._restride\n_unpickle\n(I1\nVint16\n(I2\nI1\ntC\x04\x01\x00\xfe\xfftR.",
+    b"\x80\x05crestride._restride\n_unpickle\n(K\x01\x8c\x05int16K\x02K\x01\x86\x96\x04\0\0\0\0\0\0\0\x01\x00\xfe\xfftR.",
+]
+needs_opencl = pytest.mark.skipif(len(restride.devices()) < 2, reason="no OpenCL in this wheel")
+needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks, or caps memory")
+
+
+def run(script):
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_stored_pickles_open():
+    for stored in PICKLES:
+        tensor = pickle.loads(stored)
+        assert (tensor.dtype, tensor.tolist()) == ("int16", [[1], [-2]])
+    with pytest.raises(ValueError, match="version"):
+        pickle.loads(PICKLES[0].replace(b"(I1", b"(I2"))
+    with pytest.raises(ValueError):
+        pickle.loads(PICKLES[0].replace(b"I2\nI1", b"I2\nI9"))
+
+
+@pytest.mark.parametrize("protocol", range(2, 6))
+def test_pickles_round_trip(protocol):
+    source = restride.asarray([[1.5, 2], [3, 4]], "bfloat16")
+    for view in source.T, source[:0], source[0, 0], restride.broadcast_to(source, (1, 2, 2)):
+        back = pickle.loads(pickle.dumps(view, protocol))
+        assert (back.dtype, back.shape, back.tolist()) == ("bfloat16", view.shape, view.tolist())
+        back[...] = 0
+
+
+def test_out_of_band_pickles_share_memory():
+    source, buffers = np.arange(1000), []
+    stored = pickle.dumps(restride.asarray(source), 5, buffer_callback=buffers.append)
+    assert len(stored) < 200 and np.shares_memory(
+        pickle.loads(stored, buffers=buffers).numpy(), source
+    )
+
+
+def test_large_copies_release_the_gil():
+    source, started, seen = (
+        restride.broadcast_to(restride.zeros(()), (1 << 24,)),
+        threading.Event(),
+        [],
+    )
+    thread = threading.Thread(target=lambda: (started.wait(), seen.append(True)))
+    interval = sys.getswitchinterval()
+    thread.start()
+    sys.setswitchinterval(1000)
+    try:
+        started.set()
+        assert any(source.copy().size and seen for _ in range(100))
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
+@needs_fork
+def test_a_forked_child_keeps_working():
+    run("""
+import multiprocessing, restride
+def turn(tensor):
+    return restride.ascontiguousarray(tensor.T)
+restride.set_num_threads(2)
+matrix = restride.full((2048, 2048), list(range(2048)), "int32")
+turn(matrix)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert [turned[7, 0].item() for turned in pool.map(turn, [matrix] * 2)] == [7, 7]
+assert restride.get_num_threads() == 2
+""")
+
+
+@needs_fork
+def test_a_request_over_the_memory_cap_is_an_error():
+    run("""
+import resource, restride
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+huge = restride.broadcast_to(0, 1 << 29)
+calls = [lambda: restride.zeros(1 << 29), lambda: restride.pad([0], 1 << 29)]
+for call in [*calls, huge.copy, huge.tolist]:
+    try:
+        call()
+    except MemoryError:
+        continue
+    raise SystemExit("no error")
+""")
+
+
+@needs_opencl
+def test_opencl_tensors_reach_numpy_by_a_copy():
+    tensor = restride.asarray([[1, 2], [3, 4]]).to("opencl").T
+    assert (tensor.device, tensor.__dlpack_device__()) == ("opencl:0", (4, 0))
+    assert np.from_dlpack(tensor, device="cpu").tolist() == [[1, 3], [2, 4]]
+    restride.from_dlpack(tensor)[0, 1] = 9
+    assert tensor.tolist() == [[1, 9], [2, 4]]
+    with pytest.raises(BufferError):
+        np.from_dlpack(tensor, device="cpu", copy=False)
+    with pytest.raises(MemoryError):
+        restride.zeros(1 << 50, device="opencl")
+
+
+@needs_fork
+@needs_opencl
+def test_opencl_in_a_forked_child_is_an_error():
+    run("""
+import os, restride
+tensor = restride.zeros(4).to("opencl")
+if os.fork() == 0:
+    try:
+        tensor.tolist()
+    except RuntimeError as error:
+        del tensor
+        os._exit("forked" not in str(error))
+    os._exit(1)
+assert os.wait()[1] == 0
+""")
+
+
+def test_the_stubs_name_the_whole_module():
+    stubs = ast.parse(Path(restride.__file__).with_name("_restride.pyi").read_text())
+    declared = {
+        node.name for node in ast.walk(stubs) if isinstance(node, ast.FunctionDef | ast.ClassDef)
+    }
+    public = {
+        name: item
+        for owner in (restride._restride, restride.Tensor)
+        for name, item in vars(owner).items()
+        if name[0] != "_"
+    }
+    assert {name for name in declared if name[0] != "_"} == set(public)
+    assert all(item.__doc__ for item in public.values())

@@ -1,0 +1,48 @@
+//! The benchmarks, one suite after another, so that nothing is timed beside a build.
+
+use anyhow::{Result, bail};
+use xshell::{Shell, cmd};
+
+use crate::{python, system};
+
+const SUITES: [&str; 7] = ["workloads", "hptt57", "random", "sizes", "views", "python", "opencl"];
+
+pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
+    let (mut suites, mut options, mut filter) = (Vec::new(), Vec::new(), "");
+    let mut arguments = arguments.iter().map(String::as_str);
+    while let Some(argument) = arguments.next() {
+        match argument {
+            "--filter" => filter = arguments.next().unwrap_or_default(),
+            "--device" => options.extend([argument, arguments.next().unwrap_or_default()]),
+            "--alone" => options.push(argument),
+            suite if SUITES.contains(&suite) => suites.push(suite),
+            _ => bail!("unknown suite or option {argument:?}: see `cargo xtask help`"),
+        }
+    }
+    if suites.is_empty() {
+        suites = SUITES.into();
+    }
+    if suites.contains(&"opencl")
+        && let Err(reason) = system::opencl(sh)
+    {
+        eprintln!("skipped  opencl: {reason}");
+        suites.retain(|&suite| suite != "opencl");
+    }
+    let features = suites.contains(&"opencl").then_some("--features=opencl");
+    for suite in suites {
+        match suite {
+            "views" => {
+                cmd!(sh, "cargo bench -p restride-benches --bench views -- {filter}").run()?
+            }
+            "python" => {
+                let python = python::install_wheels(sh)?;
+                cmd!(sh, "{python} benches/python/race.py {filter}").run()?;
+            }
+            _ => {
+                let options = &options;
+                cmd!(sh, "cargo run --release -p restride-benches {features...} -- {suite} --filter {filter} --chart target/workloads.svg {options...}").run()?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! Everything that CI runs.
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::steps::{Skip, Steps};
+use crate::{aarch64, graph, outside, python, safety, system};
+
+/// Every feature of the libraries that needs nothing from the system.
+pub const HOST_FEATURES: &str =
+    "--features=restride/image,restride/ndarray,restride/safetensors,restride/serde";
+
+pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
+    steps.run("format", || Ok(cmd!(sh, "cargo fmt --all --check").run()?));
+    steps.run("clippy", || {
+        Ok(cmd!(
+            sh,
+            "cargo clippy --locked --workspace --all-features --all-targets -- -D warnings"
+        )
+        .run()?)
+    });
+    steps.run("crate graph", || graph::check(sh));
+    steps.run("each crate alone", || each_crate_alone(sh));
+    steps.run("rustdoc", || {
+        Ok(cmd!(sh, "cargo doc --no-deps --all-features")
+            .env("RUSTDOCFLAGS", "-D warnings")
+            .run()?)
+    });
+    steps.run("host tests and doc tests", || Ok(cmd!(sh, "cargo test {HOST_FEATURES}").run()?));
+    steps.run("the main command", || {
+        Ok(cmd!(sh, "cargo run --example preprocess --profile test").run()?)
+    });
+    steps.run("AVX-512, native", avx512_is_native);
+    steps.run("AVX-512, on a model of its vectors", || avx512_model(sh));
+    steps.run("aarch64", || aarch64::test(sh));
+    steps.run("OpenCL tests", || opencl(sh));
+    steps.run("OpenCL under oclgrind", || oclgrind(sh));
+    steps.run("Python lints", || python_lints(sh));
+    steps.run("Python: the DLPack header", || dlpack_header(sh));
+    steps.run("Python tests", || {
+        let python = python::install_wheels(sh)?;
+        Ok(cmd!(sh, "{python} -m pytest -q -rs crates/python/tests").run()?)
+    });
+    safety::sanitize(sh, steps);
+    outside::run(sh, steps);
+}
+
+fn each_crate_alone(sh: &Shell) -> Result<()> {
+    for (name, ..) in graph::LIBRARIES {
+        for features in [None, Some("--no-default-features")] {
+            cmd!(sh, "cargo clippy --quiet -p {name} {features...} -- -D warnings").run()?;
+        }
+    }
+    Ok(())
+}
+
+/// The host tests run every tier that the processor has. This says so when that leaves one out.
+fn avx512_is_native() -> Result<()> {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512bw") {
+        return Ok(());
+    }
+    Err(Skip::optional(
+        "this processor has no AVX-512, so its intrinsics were compiled but not run",
+    ))
+}
+
+fn avx512_model(sh: &Shell) -> Result<()> {
+    if !cfg!(target_arch = "x86_64") {
+        return Err(Skip::optional("this is not x86-64"));
+    }
+    let command = cmd!(
+        sh,
+        "cargo test -p restride-copy --features rayon --test random --target-dir target/avx512-model"
+    );
+    Ok(command.env("RUSTFLAGS", "--cfg restride_model_avx512").run()?)
+}
+
+fn opencl(sh: &Shell) -> Result<()> {
+    system::opencl(sh)?;
+    cmd!(sh, "cargo test --features restride/opencl --test opencl --test moving").run()?;
+    cmd!(sh, "cargo test --features restride/opencl --doc docs").run()?;
+    Ok(cmd!(sh, "cargo run --features restride/opencl --example opencl --profile test").run()?)
+}
+
+fn oclgrind(sh: &Shell) -> Result<()> {
+    system::opencl(sh)?;
+    system::install(sh, &["oclgrind"])?;
+    let test = "cargo test --features restride/opencl --test opencl --test moving -- --test-threads 1 --skip no_platform --skip threads_share".split(' ');
+    // Oclgrind reports on the standard error, and leaves the exit status alone.
+    let output =
+        cmd!(sh, "oclgrind --data-races --uniform-writes {test...}").ignore_status().output()?;
+    let (results, reports) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    println!("{results}");
+    ensure!(
+        output.status.success() && !reports.contains("Kernel:") && !reports.contains("OCLGRIND"),
+        "{reports}"
+    );
+    Ok(())
+}
+
+fn python_lints(sh: &Shell) -> Result<()> {
+    let python = python::environment(sh)?;
+    cmd!(sh, "{python} -m ruff check").run()?;
+    cmd!(sh, "{python} -m ruff format --check crates benches").run()?;
+    Ok(cmd!(sh, "{python} -m mypy --strict --cache-dir target/mypy crates/python/python").run()?)
+}
+
+fn dlpack_header(sh: &Shell) -> Result<()> {
+    let (python, find) = (python::environment(sh)?, "import tvm_ffi; print(tvm_ffi.__path__[0])");
+    let package =
+        cmd!(sh, "{python} -c {find}").read().context("apache-tvm-ffi is not installed")?;
+    let header = format!("{package}/include/dlpack/dlpack.h");
+    Ok(cmd!(sh, "cargo test -p restride-dlpack --test header -- --ignored")
+        .env("DLPACK_HEADER", header)
+        .run()?)
+}

@@ -1,0 +1,97 @@
+//! Using the project as others will: from a directory outside the checkout.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::graph::LIBRARIES;
+use crate::python;
+use crate::steps::Steps;
+
+pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
+    steps.run("outside: each crate, through a git URL", || through_git(sh));
+    steps.run("outside: the packaged archives", || archives(sh));
+    steps.run("outside: the wheel, and pip through a git URL", || wheels(sh));
+}
+
+/// The first example of a README in this language.
+fn example(sh: &Shell, readme: impl AsRef<Path>, language: &str) -> Result<String> {
+    let text = sh.read_file(readme)?;
+    let code =
+        text.split_once(&format!("```{language}\n")).and_then(|(_, rest)| rest.split_once("```"));
+    Ok(code.context("the README has no example")?.0.into())
+}
+
+/// Builds and runs a new crate that has one dependency, and a README's example as its `main.rs`.
+fn run_example(sh: &Shell, readme: impl AsRef<Path>, dependency: &str) -> Result<()> {
+    let (folder, target) = (sh.create_temp_dir()?, sh.current_dir().join("target/outside"));
+    sh.write_file(folder.path().join("src/main.rs"), example(sh, readme, "rust")?)?;
+    let _outside = sh.push_dir(folder.path());
+    sh.write_file(
+        "Cargo.toml",
+        format!("[package]\nname = \"user\"\nedition = \"2024\"\n\n[dependencies]\n{dependency}\n"),
+    )?;
+    Ok(cmd!(sh, "cargo run --quiet --target-dir {target}").run()?)
+}
+
+/// Git sees the last commit, and not the working tree.
+fn git_url(sh: &Shell) -> Result<(String, String)> {
+    Ok((format!("file://{}", sh.current_dir().display()), cmd!(sh, "git rev-parse HEAD").read()?))
+}
+
+fn through_git(sh: &Shell) -> Result<()> {
+    let (url, commit) = git_url(sh)?;
+    for folder in ["layout", "storage", "view", "copy", "dlpack", "restride"] {
+        let name = if folder == "restride" { folder.into() } else { format!("restride-{folder}") };
+        run_example(
+            sh,
+            format!("crates/{folder}/README.md"),
+            &format!("{name} = {{ git = {url:?}, rev = {commit:?} }}"),
+        )?;
+    }
+    Ok(())
+}
+
+fn archives(sh: &Shell) -> Result<()> {
+    let folder = sh.create_temp_dir()?;
+    let (out, version) = (folder.path(), env!("CARGO_PKG_VERSION"));
+    cmd!(sh, "cargo package --quiet --workspace --allow-dirty --no-verify --target-dir {out}")
+        .run()?;
+    let mut dependency = format!("restride = \"{version}\"\n\n[patch.crates-io]\n");
+    for (name, ..) in LIBRARIES {
+        cmd!(sh, "tar -xzf {out}/package/{name}-{version}.crate -C {out}").run()?;
+        dependency +=
+            &format!("{name} = {{ path = {:?} }}\n", out.join(format!("{name}-{version}")));
+    }
+    run_example(sh, out.join(format!("restride-{version}/README.md")), &dependency)
+}
+
+fn wheels(sh: &Shell) -> Result<()> {
+    const SCRIPT: &str = "
+import restride
+assert restride.ascontiguousarray(restride.asarray([[1, 2]]).T).tolist() == [[1], [2]]
+assert restride.devices() == ['cpu']
+try:
+    restride.zeros(1).to('opencl')
+except RuntimeError as error:
+    assert '--features opencl' in str(error)
+else:
+    raise SystemExit('the default wheel has OpenCL')
+";
+    let (folder, builder, (url, commit)) =
+        (sh.create_temp_dir()?, python::environment(sh)?, git_url(sh)?);
+    let out = folder.path();
+    cmd!(sh, "{builder} -m pip wheel --quiet --no-deps ./crates/python -w {out}").run()?;
+    let wheel = sh.read_dir(out)?.pop().context("no wheel was built")?.display().to_string();
+    let _target = sh.push_env("CARGO_TARGET_DIR", sh.current_dir().join("target"));
+    let _outside = sh.push_dir(out);
+    for (name, source) in
+        [("wheel", wheel), ("git", format!("git+{url}@{commit}#subdirectory=crates/python"))]
+    {
+        cmd!(sh, "python3 -m venv {name}").run()?;
+        cmd!(sh, "{out}/{name}/bin/python -m pip install --quiet {source}").run()?;
+        cmd!(sh, "{out}/{name}/bin/python -c {SCRIPT}").quiet().run()?;
+    }
+    Ok(())
+}
