@@ -124,9 +124,14 @@ impl TryFrom<DLDataType> for DType {
 
     #[inline]
     fn try_from(dtype: DLDataType) -> Result<Self, DlpackError> {
-        let found = Self::ALL.iter().find(|&&known| {
-            8 * known.size() == usize::from(dtype.bits) && dtype == DLDataType::from(known)
-        });
+        use DLDataTypeCode as Code;
+        // Every import comes through here, so the common codes skip the search.
+        let candidates: &[Self] = match dtype.code {
+            Code::FLOAT => &[Self::F32, Self::F64, Self::F16],
+            Code::INT => &[Self::I64, Self::I32, Self::I16, Self::I8],
+            _ => Self::ALL,
+        };
+        let found = candidates.iter().find(|&&known| dtype == DLDataType::from(known));
         found.copied().ok_or(DlpackError::UnsupportedDType { dtype })
     }
 }
