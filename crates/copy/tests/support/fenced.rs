@@ -22,7 +22,7 @@ impl Fenced {
         // SAFETY: a new private mapping, whose middle is opened before it is written.
         unsafe {
             let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-            let open = contents.len().next_multiple_of(page);
+            let open = contents.len().max(1).next_multiple_of(page);
             let (map_len, flags) = (open + 2 * page, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
             let map = libc::mmap(std::ptr::null_mut(), map_len, libc::PROT_NONE, flags, -1, 0);
             assert_ne!(map, libc::MAP_FAILED);

@@ -156,8 +156,8 @@ impl Buffer {
         owner: impl Send + 'static,
     ) -> Result<Self> {
         check_process()?;
-        // SAFETY: the caller's contract, and `query` passes room for what it asks for.
         let info = |name| {
+            // SAFETY: the caller's contract, and `query` passes room for what it asks for.
             move |size, value, needed| unsafe {
                 ffi::clGetMemObjectInfo(mem, name, size, value, needed)
             }

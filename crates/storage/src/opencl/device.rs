@@ -82,8 +82,8 @@ impl Device {
     /// If the queue runs out of order, or its driver fails.
     pub fn from_queue(queue: &CommandQueue) -> Result<Self> {
         check_process()?;
-        // SAFETY: the queue is live, and `query` passes room for what it asks for.
         let info = |name| {
+            // SAFETY: the queue is live, and `query` passes room for what it asks for.
             move |size, value, needed| unsafe {
                 ffi::clGetCommandQueueInfo(queue.as_ptr(), name, size, value, needed)
             }

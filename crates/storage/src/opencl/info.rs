@@ -61,8 +61,8 @@ impl DeviceInfo {
     /// # Safety
     /// `id` is a `cl_device_id`.
     pub(super) unsafe fn of(id: usize) -> Result<Self> {
-        // SAFETY: the caller's contract, and the query functions pass room for what they ask for.
         let info = |name| {
+            // SAFETY: the caller's contract, and the query functions pass room for what they ask for.
             move |size, value, needed| unsafe {
                 ffi::clGetDeviceInfo(id as _, name, size, value, needed)
             }
