@@ -74,7 +74,7 @@ static DEFAULT: LazyLock<Tuning> = LazyLock::new(|| {
     Tuning {
         tier: tier.unwrap_or(Tier::Portable),
         max_threads: usize::MAX,
-        bytes_per_thread: 4 << 20,
+        bytes_per_thread: 8 << 20,
         stream_threshold: cpu::last_level_cache() / 2,
         #[cfg(feature = "opencl")]
         family: None,
@@ -134,7 +134,7 @@ impl Tuning {
         Self { max_threads: threads.max(1), ..self }
     }
 
-    /// Uses one thread for every `bytes` that a copy reads and writes. The default is 4 MiB.
+    /// Uses one thread for every `bytes` that a copy reads and writes. The default is 8 MiB.
     #[must_use]
     pub fn with_bytes_per_thread(self, bytes: usize) -> Self {
         Self { bytes_per_thread: bytes.max(1), ..self }

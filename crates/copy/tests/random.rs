@@ -85,7 +85,8 @@ fn moves_of_every_width() {
 fn short_axes_of_every_count() {
     let rng = &mut Rng::with_seed(0);
     for channels in seeds(9).map(|count| count as usize + 2) {
-        let pixels = Layout::row_major([3, rng.usize(200..1500), channels]).unwrap();
+        let width = if channels < 5 && !cfg!(miri) { 4096 } else { rng.usize(200..1500) };
+        let pixels = Layout::row_major([3, width, channels]).unwrap();
         let planes = Layout::row_major([channels, 3, pixels.shape()[1]]).unwrap();
         let step = restride_copy::layout::SliceRange::from(..).step(2);
         let sources = [

@@ -34,8 +34,7 @@ fn main() -> ExitCode {
 
 fn decode(path: &Path) -> Result<DynamicImage> {
     // The decoders' errors already print their causes.
-    let read =
-        || Ok::<_, image::ImageError>(ImageReader::open(path)?.with_guessed_format()?.decode()?);
+    let read = || ImageReader::open(path)?.with_guessed_format()?.decode();
     read()
         .map_err(|error| anyhow::anyhow!("{error}"))
         .with_context(|| format!("cannot read {}", path.display()))

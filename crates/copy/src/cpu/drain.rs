@@ -6,7 +6,7 @@ use std::ptr;
 use super::band::Segment;
 use super::convert::Chunk;
 use super::output::Output;
-use super::simd::{LINE, Vector, fence};
+use super::simd::{LINE, Vector};
 use crate::nest::Axis;
 
 /// How many bytes are written at a time. A conversion does twice as many, to pay for its call.
@@ -267,15 +267,12 @@ impl<'a> Drain<'a> {
         self.work = work;
     }
 
-    /// Stores what the carries hold, and makes everything visible to other threads.
+    /// Stores what the carries hold.
     ///
     /// # Safety
     /// C1 still holds.
     pub unsafe fn finish(mut self) {
         // SAFETY: the carries hold only bytes of this job.
         self.carries.iter_mut().for_each(|carry| unsafe { carry.flush() });
-        if self.stores == Stores::Streaming {
-            fence();
-        }
     }
 }

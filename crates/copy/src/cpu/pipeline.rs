@@ -12,7 +12,7 @@ use super::drain::{Backlog, Drain, Stores};
 use super::kernels::{self, Kernel, Proposal, Reads, Step, Task};
 use super::output::Output;
 use super::prefetch::{Footprint, Prefetcher};
-use super::simd::{LINE, Routine, Vector};
+use super::simd::{LINE, Routine, Vector, fence};
 use super::threads;
 use super::tiling::{Pieces, Tiling, Walk};
 use crate::nest::{Cursor, Nest, count, offsets, show};
@@ -107,7 +107,7 @@ impl Pipeline {
             kernel.block * (if kernel.direct { 4 * TURN } else { TURN } / block_bytes).max(1);
         let footprint = (traffic >= PREFETCH_FROM).then(|| Footprint::new(&tiling));
         let footprint = footprint
-            .filter(|footprint| task.streams || !footprint.is_sequential())
+            .filter(|footprint| task.streams && !kernel.streams || !footprint.is_sequential())
             .unwrap_or_default();
         let turns =
             most.as_ref().unwrap_or(&edge).strips.len() * (heights[0] / rows_per_turn).max(1);
@@ -234,6 +234,9 @@ impl Routine for Tiles {
             drain.advance::<V>(None);
             drain.finish();
         }
+        if plan.stores == Stores::Streaming || kernel.streams {
+            fence();
+        }
     }
 }
 
@@ -245,6 +248,7 @@ impl fmt::Display for Pipeline {
         writeln!(f, "columns  {}", show(&columns.part(false)))?;
         writeln!(f, "tiles    {}", show(&across.axes))?;
         let stores = match self.stores {
+            Stores::Direct if self.kernel.streams => "direct, streaming",
             Stores::Direct => "direct",
             Stores::Cached => "cached",
             Stores::Streaming => "streaming",

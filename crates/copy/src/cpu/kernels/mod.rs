@@ -120,6 +120,8 @@ pub struct Kernel {
     pub overrun: usize,
     /// Whether it writes the destination itself. It must then write only its columns' bytes.
     pub direct: bool,
+    /// Whether a direct kernel writes past the cache wherever a step is aligned for that.
+    pub streams: bool,
     shuffle: Option<Box<shuffle::Program>>,
 }
 
@@ -136,6 +138,7 @@ impl Kernel {
             row_table: false,
             overrun: 0,
             direct: false,
+            streams: false,
             shuffle: None,
         }
     }

@@ -148,10 +148,21 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
         SHORT_TILE
     };
     let tiling = tiler.finish(rows, planes.len, bytes);
+    // One long, aligned run fills whole lines in order by itself, and is faster with no stage.
+    // Several planes would each leave a line half written, which can halve the speed.
+    let mut steps = tiling.down.axes.iter().copied().chain(tiling.columns.part(true));
+    let streams = task.streams(&tiling)
+        && task.converter.is_none()
+        && planes.len == 1
+        && program.store_count() <= 4
+        && (group.dst_end() as usize).is_multiple_of(LANE)
+        && tiling.next_row as usize >= SHORT_TILE
+        && steps.all(|axis| axis.len == 1 || axis.dst % LANE as isize == 0);
     let kernel = Kernel {
         reads: Reads::Groups(planes.len),
         block,
-        direct: task.is_direct(&tiling),
+        direct: streams || task.is_direct(&tiling),
+        streams,
         shuffle: Some(Box::new(program)),
         ..Kernel::new("shuffle", tiling.cell, Some(fill))
     };
@@ -183,6 +194,9 @@ impl<const LOADS: usize, const STORES: usize> Routine for Groups<LOADS, STORES> 
         for pass in blocks(0..program.stores.len(), STORES) {
             let stores = &program.stores[pass..][..STORES];
             let outs: [_; STORES] = from_fn(|i| step.slot(stores[i].0).wrapping_add(stores[i].1));
+            let ends = [step.rows.start, step.rows.end].map(|row| row * group.dst as usize);
+            let mut places = outs.iter().map(|out| out.addr()).chain(ends).chain([dst_step]);
+            let streams = step.kernel.streams && places.all(|place| place.is_multiple_of(LANE));
             // SAFETY: the contract of `Step`, which has at least a block of rows. Each window lies
             // inside one piece of its own group, and a piece has gaps only if they are readable.
             unsafe {
@@ -211,7 +225,11 @@ impl<const LOADS: usize, const STORES: usize> Routine for Groups<LOADS, STORES> 
                                 results[store].or(windows[load].shuffle(shuffles[store][load]));
                         }
                     }
-                    if dst_step == LANE {
+                    if streams {
+                        unroll!(i < STORES, {
+                            results[i].stream_lanes(|lane| outs[i].add(dst + lane * dst_step))
+                        });
+                    } else if dst_step == LANE {
                         unroll!(i < STORES, { results[i].store(outs[i].add(dst)) });
                     } else {
                         unroll!(i < STORES, {

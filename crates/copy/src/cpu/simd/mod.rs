@@ -17,7 +17,7 @@ pub const LINE: usize = 64;
 ///
 /// # Safety
 /// Every method needs the processor to support the implementing tier, and pointers that are valid
-/// for the bytes that it moves. Only `stream` needs alignment.
+/// for the bytes that it moves. Only streaming needs alignment.
 pub trait Vector: Copy {
     const LANES: usize;
     const BYTES: usize = Self::LANES * LANE;
@@ -36,6 +36,13 @@ pub trait Vector: Copy {
     unsafe fn load_lanes(from: impl Fn(usize) -> *const u8) -> Self;
     /// Stores lane `i` at `to(i)`, in rising order.
     unsafe fn store_lanes(self, to: impl Fn(usize) -> *mut u8);
+    /// As `store_lanes`, past the cache, at multiples of a lane. [`fence`] must follow.
+    #[inline(always)]
+    unsafe fn stream_lanes(self, to: impl Fn(usize) -> *mut u8) {
+        // SAFETY: the trait's contract.
+        unsafe { self.store_lanes(to) }
+    }
+
     /// The same bytes in every lane.
     unsafe fn splat(lane: &[u8; LANE]) -> Self;
 

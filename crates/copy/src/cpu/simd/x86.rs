@@ -123,6 +123,12 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn stream_lanes(self, to: impl Fn(usize) -> *mut u8) {
+        Sse2(_mm256_castsi256_si128(self.0)).stream(to(0));
+        Sse2(_mm256_extracti128_si256::<1>(self.0)).stream(to(1));
+    }
+
+    #[inline(always)]
     unsafe fn splat(lane: &[u8; LANE]) -> Self {
         Self(_mm256_broadcastsi128_si256(Sse2::splat(lane).0))
     }
@@ -184,6 +190,14 @@ impl Vector for Avx512 {
         Sse2(_mm512_extracti32x4_epi32::<1>(self.0)).store(to(1));
         Sse2(_mm512_extracti32x4_epi32::<2>(self.0)).store(to(2));
         Sse2(_mm512_extracti32x4_epi32::<3>(self.0)).store(to(3));
+    }
+
+    #[inline(always)]
+    unsafe fn stream_lanes(self, to: impl Fn(usize) -> *mut u8) {
+        Sse2(_mm512_castsi512_si128(self.0)).stream(to(0));
+        Sse2(_mm512_extracti32x4_epi32::<1>(self.0)).stream(to(1));
+        Sse2(_mm512_extracti32x4_epi32::<2>(self.0)).stream(to(2));
+        Sse2(_mm512_extracti32x4_epi32::<3>(self.0)).stream(to(3));
     }
 
     #[inline(always)]
