@@ -39,4 +39,4 @@ fn run(input: &mut Unstructured<'_>) -> Result<()> {
     Ok(())
 }
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| _ = run(&mut Unstructured::new(data)));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| run(&mut Unstructured::new(data)).unwrap_or_default());
