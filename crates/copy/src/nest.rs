@@ -25,6 +25,12 @@ impl Axis {
         self.dst.wrapping_mul(self.len as isize)
     }
 
+    /// Sorts loops by how little they move in the source. Those that do not move come last.
+    #[inline]
+    pub fn nearness(self) -> usize {
+        self.src.unsigned_abs().wrapping_sub(1)
+    }
+
     /// Runs the loop backwards, moving `start` to where it used to end.
     #[inline]
     pub fn flip(&mut self, start: &mut Offset) {
@@ -193,6 +199,12 @@ impl Nest {
         }
         self.axes.truncate(kept);
         self.cell = cell.len;
+    }
+
+    /// How many of the innermost loops continue each other in the destination.
+    pub fn unbroken(&self) -> usize {
+        let joins = self.axes.windows(2).take_while(|pair| pair[1].dst == pair[0].dst_end());
+        self.axes.len().min(1 + joins.count())
     }
 
     /// How many bytes are read.

@@ -68,4 +68,16 @@ fn scratch_stays_under_a_mebibyte() {
         });
         assert!(bytes <= 1 << 20, "{bytes} bytes for {shape:?}");
     }
+    // Tiles that are a few cells high or wide, or that use little of each cache line.
+    for (shape, step) in
+        [([1 << 22, 11], 3), ([5, 1 << 23], 5), ([1, 48 << 20], 70), ([6001, 7001], 9)]
+    {
+        let bytes = allocated(|| {
+            let view = View::new(&src[..shape[0] * shape[1]], shape)?.slice(s![.., ..;step])?;
+            let mut out = ViewMut::new(&mut dst[..view.len()], [view.shape()[1], shape[0]])?;
+            let streaming = Tuning::current().with_stream_threshold(0);
+            Ok(streaming.scope(|| out.copy_from(&view.transpose()))?)
+        });
+        assert!(bytes <= 1 << 20, "{bytes} bytes for {shape:?} in steps of {step}");
+    }
 }

@@ -1,3 +1,14 @@
+//! What the planner takes caches to be like.
+
+/// How many lines a set of the first-level cache holds, at least.
+pub const WAYS: usize = 8;
+
+/// Whether lines this far apart compete for a few sets of the first-level cache.
+#[inline(always)]
+pub fn aliases(step: isize) -> bool {
+    step != 0 && step % 1024 == 0
+}
+
 /// The size of the largest cache in bytes, as far as one thread can count on it.
 ///
 /// Server processors report hundreds of megabytes that dozens of cores share, hence the cap.

@@ -1,9 +1,16 @@
 //! Moving cells of any size one at a time, touching no byte outside them.
 
+use super::simd::{LINE, Vector};
 use crate::nest::Axis;
 
 /// Moves one cell with a fixed number of loads and stores.
 pub trait Mover {
+    /// `cell`, as a constant if the type knows it.
+    #[inline(always)]
+    fn size(cell: usize) -> usize {
+        cell
+    }
+
     /// # Safety
     /// Both pointers are valid for `cell` bytes, a size that [`with_mover`] chose this type for.
     unsafe fn move_cell(from: *const u8, to: *mut u8, cell: usize);
@@ -13,6 +20,11 @@ pub trait Mover {
 struct Exact<const N: usize>;
 
 impl<const N: usize> Mover for Exact<N> {
+    #[inline(always)]
+    fn size(_: usize) -> usize {
+        N
+    }
+
     #[inline(always)]
     unsafe fn move_cell(from: *const u8, to: *mut u8, _: usize) {
         // SAFETY: the trait's contract.
@@ -98,4 +110,64 @@ impl ForMover for Block {
 pub unsafe fn move_block(src: *const u8, dst: *mut u8, cell: usize, inner: Axis, outer: Axis) {
     // SAFETY: passed on from the caller.
     unsafe { with_mover::<Block>(cell)(src, dst, cell, &inner, &outer) }
+}
+
+/// `memcpy` without the call, for runs of up to a few lines.
+///
+/// # Safety
+/// Both runs are valid and do not overlap, and C2.
+#[inline(always)]
+pub unsafe fn store_run<V: Vector>(src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: the caller's contract. The last vector overlaps the others.
+    unsafe {
+        let Some(last) = len.checked_sub(V::BYTES) else { return store_part(src, dst, len) };
+        let mut done = 0;
+        while done < last {
+            V::load(src.add(done)).store(dst.add(done));
+            done += V::BYTES;
+        }
+        V::load(src.add(last)).store(dst.add(last));
+    }
+}
+
+/// Copies less than a line.
+#[inline(always)]
+unsafe fn store_part(src: *const u8, dst: *mut u8, len: usize) {
+    // SAFETY: the caller vouches for `len` bytes on both sides, and each mover suits its sizes.
+    unsafe {
+        match len {
+            32.. => Ends::<32>::move_cell(src, dst, len),
+            16.. => Ends::<16>::move_cell(src, dst, len),
+            8.. => Ends::<8>::move_cell(src, dst, len),
+            4.. => Ends::<4>::move_cell(src, dst, len),
+            2.. => Ends::<2>::move_cell(src, dst, len),
+            1 => Exact::<1>::move_cell(src, dst, len),
+            0 => {}
+        }
+    }
+}
+
+/// Copies a run, and streams the cache lines that lie wholly inside it.
+///
+/// # Safety
+/// As for [`store_run`]. A [`fence`](super::simd::fence) must follow.
+#[inline(always)]
+pub unsafe fn stream_run<V: Vector>(src: *const u8, dst: *mut u8, len: usize) {
+    let mut done = 0;
+    // SAFETY: the caller's contract, and every streamed line is aligned.
+    unsafe {
+        if !dst.addr().is_multiple_of(LINE) {
+            done = len.min(dst.addr().wrapping_neg() % LINE);
+            store_part(src, dst, done);
+        }
+        while done + LINE <= len {
+            for at in (0..LINE).step_by(V::BYTES) {
+                V::load(src.add(done + at)).stream(dst.add(done + at));
+            }
+            done += LINE;
+        }
+        if done < len {
+            store_part(src.add(done), dst.add(done), len - done);
+        }
+    }
 }

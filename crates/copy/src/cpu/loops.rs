@@ -1,11 +1,12 @@
-//! The route with no tables, scratch or heap: for small copies, and for anything the pipeline
-//! has no kernel for.
+//! The route with no tables, scratch or heap: for small copies, for matrices in the cache, and
+//! for anything that the pipeline has no kernel for.
 
 use std::fmt;
 
+use super::cache::aliases;
 use super::cells::move_block;
 use super::convert::Converter;
-use super::kernels::transpose::{self, Matrix};
+use super::matrix::{self, Matrix};
 use super::output::Output;
 use super::simd::{LANE, LINE};
 use crate::Tier;
@@ -13,8 +14,8 @@ use crate::nest::{Axes, Axis, Cursor, Nest, count};
 
 /// Up to this many moves take less time than building the pipeline's tables.
 const FEW_CELLS: usize = 2048;
-/// Up to this many bytes a transpose needs no tiles, unless its pitches crowd a few cache sets.
-const CACHED: usize = 1 << 20;
+/// Up to this many bytes a transpose needs no stage, even if its pitches crowd a few cache sets.
+const ALIASED: usize = 64 << 10;
 /// A loop with fewer trips than this is better off outside a longer one.
 const SHORT: usize = 8;
 
@@ -32,7 +33,7 @@ impl Loops {
     pub fn new(nest: &Nest, converter: Option<&Converter>, tier: Tier) -> Self {
         let (axes, cell) = (&nest.axes[..], nest.cell);
         let [first, second, ..] = axes else { return Self { inner: 0, second: 1, vectors: None } };
-        if converter.is_none() && matches!(cell, 1 | 2 | 4 | 8) && first.dst == cell as isize {
+        if converter.is_none() && matches!(cell, 1 | 2 | 4 | 8 | 16) && first.dst == cell as isize {
             let across = |axis: &Axis| axis.src.unsigned_abs() == cell && axis.len * cell >= LANE;
             let lanes = first.len * cell / LANE;
             if lanes > 0
@@ -55,12 +56,10 @@ impl Loops {
     /// Whether a copy that fits the cache has nothing to gain from the pipeline.
     #[inline]
     pub fn suffices(&self, nest: &Nest) -> bool {
-        let aliased =
-            || nest.axes[self.inner].src % 256 == 0 || nest.axes[self.second].dst % 256 == 0;
-        let cached = || nest.bytes() <= if aliased() { CACHED / 16 } else { CACHED };
+        let aliased = || aliases(nest.axes[self.inner].src) || aliases(nest.axes[self.second].dst);
         count(&nest.axes) <= FEW_CELLS
             || nest.cell >= 4 * LINE
-            || self.fills_vectors(nest) && cached()
+            || self.fills_vectors(nest) && (nest.bytes() <= ALIASED || !aliased())
     }
 
     /// An estimate in cycles for each byte, to compare with the kernels' own.
@@ -94,7 +93,7 @@ impl Loops {
                 if let Some(tier) = self.vectors {
                     let matrix =
                         Matrix { src, dst: output.at(position), rows: inner, columns: second };
-                    transpose::whole_matrix(tier, nest.cell)(&matrix);
+                    matrix::transposer(tier, nest.cell)(&matrix);
                 } else if output.converter.is_none() {
                     move_block(src, output.at(position), nest.cell, inner, second);
                 } else {

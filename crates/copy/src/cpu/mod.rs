@@ -9,18 +9,23 @@
 //!   processor supports it.
 //! - **C3.** Tiles partition the nest, so threads that take different tiles write different bytes.
 
-mod band;
+mod blocks;
 mod cache;
+mod carry;
 mod cells;
 mod convert;
 mod drain;
 mod indexed;
 mod kernels;
 mod loops;
+mod matrix;
 mod output;
 mod pipeline;
 mod prefetch;
 mod simd;
+mod stage;
+mod tables;
+mod task;
 mod threads;
 mod tiling;
 
@@ -36,7 +41,10 @@ pub use self::indexed::run_indexed;
 use self::loops::Loops;
 use self::output::Output;
 use self::pipeline::Pipeline;
-use crate::nest::Nest;
+use self::simd::LINE;
+use self::task::Task;
+use self::tiling::Pieces;
+use crate::nest::{Nest, count};
 use crate::{Conversion, CopyError, Result, Tuning};
 
 /// A planned copy. It holds no addresses.
@@ -53,6 +61,43 @@ enum Route {
     Loops(Loops),
     /// Tile by tile, with reading, rearranging and writing overlapped.
     Pipeline(Box<Pipeline>),
+    /// The first pipeline if the destination starts on a cache line, and otherwise the second.
+    ByAlignment([Box<Pipeline>; 2]),
+}
+
+impl Route {
+    /// A route through the pipeline, unless that costs more than `limit`.
+    fn tiled(
+        nest: &Nest,
+        gaps_readable: bool,
+        converter: Option<&Converter>,
+        traffic: usize,
+        tuning: Tuning,
+        limit: f32,
+    ) -> Option<Self> {
+        // Bytes between nearby cells come with their cache lines.
+        let lines = Pieces::new(nest.axes.iter().copied(), nest.cell, LINE);
+        let skipped = (count(&lines.rest) * lines.len).saturating_sub(nest.bytes());
+        let task = Task {
+            nest,
+            // A source with no gaps has none to keep out of.
+            gaps_readable: gaps_readable
+                || Pieces::new(nest.axes.clone(), nest.cell, 0).rest.is_empty(),
+            tier: tuning.tier,
+            far: traffic + skipped >= tuning.stream_threshold,
+            limit,
+            aligned: true,
+            converter,
+        };
+        let threads = (traffic / tuning.bytes_per_thread).clamp(1, tuning.max_threads);
+        let pipeline = Pipeline::new(&task, threads)?;
+        if !pipeline.needs_alignment() {
+            return Some(Self::Pipeline(pipeline));
+        }
+        let unaligned =
+            Pipeline::new(&Task { aligned: false, limit: f32::INFINITY, ..task }, threads)?;
+        Some(Self::ByAlignment([pipeline, unaligned]))
+    }
 }
 
 /// Checks that the span of a layout, in elements of `size` bytes, leaves room for arithmetic.
@@ -97,14 +142,10 @@ impl Job {
         let bytes = nest.bytes();
         let traffic =
             bytes + converter.as_ref().map_or(bytes, |c| c.converted(bytes as isize) as usize);
-        let large = traffic
-            >= tuning.stream_threshold.min(if tuning.max_threads > 1 {
-                tuning.bytes_per_thread
-            } else {
-                usize::MAX
-            });
-        let pipeline = match bytes > 0 && (large || !loops.suffices(&nest)) {
-            true => Pipeline::new(
+        let threaded = tuning.max_threads > 1 && traffic / 2 >= tuning.bytes_per_thread;
+        let large = threaded || traffic >= tuning.stream_threshold;
+        let route = match bytes > 0 && (large || !loops.suffices(&nest)) {
+            true => Route::tiled(
                 &nest,
                 gaps_readable,
                 converter.as_ref(),
@@ -114,7 +155,7 @@ impl Job {
             ),
             false => None,
         };
-        Self { nest, converter, route: pipeline.map_or(Route::Loops(loops), Route::Pipeline) }
+        Self { nest, converter, route: route.unwrap_or(Route::Loops(loops)) }
     }
 
     /// # Safety
@@ -127,6 +168,10 @@ impl Job {
             match &self.route {
                 Route::Loops(loops) => loops.run(&self.nest, src, output),
                 Route::Pipeline(pipeline) => pipeline.run(src, output),
+                Route::ByAlignment(pipelines) => {
+                    let aligned = output.at(self.nest.start.dst).addr().is_multiple_of(LINE);
+                    pipelines[usize::from(!aligned)].run(src, output);
+                }
             }
         }
     }
@@ -140,7 +185,7 @@ impl fmt::Display for Job {
         }
         match &self.route {
             Route::Loops(loops) => loops.fmt(f),
-            Route::Pipeline(pipeline) => pipeline.fmt(f),
+            Route::Pipeline(pipeline) | Route::ByAlignment([pipeline, _]) => pipeline.fmt(f),
         }
     }
 }

@@ -1,153 +1,91 @@
 //! The route for large copies. Three things take turns, a few cache lines at a time, so that
 //! memory is always reading and writing: the next tile is prefetched, a kernel rearranges a strip
-//! of this tile into a small stage, and the strip before it drains into the destination.
+//! of this tile into a small stage, and the strip before drains into the destination.
 
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::band::Band;
-use super::convert::Converter;
-use super::drain::{Backlog, Drain, Stores};
-use super::kernels::{self, Kernel, Proposal, Reads, Step, Task};
+use super::carry::{Carried, Carries};
+use super::drain::{Backlog, Stores};
+use super::kernels::{self, Kernel, Proposal, Step};
+use super::loops::Loops;
 use super::output::Output;
-use super::prefetch::{Footprint, Prefetcher};
+use super::prefetch::Prefetcher;
 use super::simd::{LINE, Routine, Vector, fence};
+use super::tables::Tables;
+use super::task::Task;
 use super::threads;
-use super::tiling::{Pieces, Tiling, Walk};
-use crate::nest::{Cursor, Nest, count, offsets, show};
-use crate::{Tier, Tuning};
-
-/// About how many bytes each of the three handles in its turn. A direct kernel takes longer turns.
-const TURN: usize = 1024;
-/// Below this much traffic the source is near enough without prefetching.
-const PREFETCH_FROM: usize = 8 << 20;
+use super::tiling::{Pieces, Tile, Tiling};
+use crate::Tier;
+use crate::nest::{Cursor, Nest, Offset, count, show};
 
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     tiling: Tiling,
     kernel: Kernel,
-    /// The source offset of each row, if the kernel wants them, padded to a whole block.
-    rows: Vec<isize>,
-    /// The height and the columns of most tiles, then of those at the far edge.
-    heights: [usize; 2],
-    bands: [Option<Band>; 2],
-    /// The distance between slots of the stage.
-    pitch: isize,
-    rows_per_turn: usize,
-    footprint: Footprint,
-    lines_per_turn: usize,
-    stores: Stores,
-    /// Whether every column starts at the same place in a cache line.
-    whole_lines: bool,
+    /// One for each size of tile.
+    sizes: Vec<Tables>,
+    /// Where the source's span ends.
+    end: isize,
+    /// Whether one stage drains while another fills. In the cache, one is faster.
+    overlaps: bool,
     tier: Tier,
     threads: usize,
 }
 
 impl Pipeline {
-    /// Plans with the cheapest kernel that fits, unless all cost more than `limit`.
-    pub fn new(
-        nest: &Nest,
-        gaps_readable: bool,
-        converter: Option<&Converter>,
-        traffic: usize,
-        tuning: Tuning,
-        limit: f32,
-    ) -> Option<Box<Self>> {
-        // A source with no gaps has none to keep out of.
-        let gaps_readable =
-            gaps_readable || Pieces::new(nest.axes.clone(), nest.cell, 0).rest.is_empty();
-        let streams = traffic >= tuning.stream_threshold && tuning.tier.streams();
-        let task = Task { nest, gaps_readable, tier: tuning.tier, streams, converter };
-        let mut proposals = kernels::propose(&task);
-        proposals.retain(|proposal| proposal.cost < limit);
-        proposals.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-        let threads = (traffic / tuning.bytes_per_thread).clamp(1, tuning.max_threads);
-        proposals.into_iter().find_map(|proposal| Self::build(proposal, &task, traffic, threads))
-    }
-
-    fn build(
-        proposal: Proposal,
-        task: &Task<'_>,
-        traffic: usize,
-        threads: usize,
-    ) -> Option<Box<Self>> {
-        let Proposal { tiling, mut kernel, .. } = proposal;
-        let heights = [false, true].map(|last| count(&tiling.rows.part(last)));
-        let column_bytes = heights[0].max(heights[1]) * tiling.unit;
-        let pitch = (column_bytes + kernel.overrun) as isize;
-        let band = |last| {
-            Band::new(&tiling, &tiling.columns.part(last), &kernel, pitch, task.gaps_readable)
-        };
-        let ragged =
-            tiling.columns.parts > 1 && tiling.columns.part(false) != tiling.columns.part(true);
-        let (edge, most) = (band(true)?, if ragged { Some(band(false)?) } else { None });
-
-        let stores = match () {
-            () if kernel.direct => Stores::Direct,
-            () if !tiling.is_dense() => {
-                Stores::Scattered { cell: tiling.cell, spacing: tiling.spacing }
-            }
-            () if task.streams(&tiling) => Stores::Streaming,
-            () => Stores::Cached,
-        };
-        let steps = tiling.columns.part(true).into_iter().chain(tiling.down.axes.clone());
-        let real =
-            |bytes: isize| task.converter.map_or(bytes, |converter| converter.converted(bytes));
-        let whole_lines =
-            steps.filter(|axis| axis.len > 1).all(|axis| real(axis.dst) % LINE as isize == 0);
-
-        let mut rows = Vec::new();
-        if kernel.row_table {
-            rows.extend(offsets(&tiling.rows.longest()).iter().map(|row| row.src));
-            rows.resize(rows.len().max(kernel.block), 0);
+    /// Plans with the cheapest kernel, if any is under the task's limit.
+    pub fn new(task: &Task<'_>, threads: usize) -> Option<Box<Self>> {
+        let Proposal { mut tiling, kernel, .. } = kernels::cheapest(task)?;
+        if kernel.stores.carry() > 0 {
+            tiling.follow_destination();
         }
-        let block_bytes = kernel.block * tiling.unit * edge.strips[0].columns;
-        let rows_per_turn =
-            kernel.block * (if kernel.direct { 4 * TURN } else { TURN } / block_bytes).max(1);
-        let footprint = (traffic >= PREFETCH_FROM).then(|| Footprint::new(&tiling));
-        let footprint = footprint
-            .filter(|footprint| task.streams && !kernel.streams || !footprint.is_sequential())
-            .unwrap_or_default();
-        let turns =
-            most.as_ref().unwrap_or(&edge).strips.len() * (heights[0] / rows_per_turn).max(1);
-        kernel.prepare(&tiling);
+        let sizes =
+            tiling.sizes().map(|tile| Tables::new(tile, &kernel, task)).collect::<Option<_>>()?;
+        let end = task.nest.start.src + Pieces::span(&task.nest.axes, task.nest.cell).end;
         Some(Box::new(Self {
-            lines_per_turn: footprint.lines().div_ceil(turns),
-            threads,
-            whole_lines,
-            tier: task.tier,
-            bands: [most, Some(edge)],
             tiling,
             kernel,
-            rows,
-            heights,
-            pitch,
-            rows_per_turn,
-            footprint,
-            stores,
+            sizes,
+            end,
+            overlaps: task.far,
+            tier: task.tier,
+            threads,
         }))
     }
 
+    /// Whether it was planned for a destination that starts on a cache line.
+    pub fn needs_alignment(&self) -> bool {
+        self.kernel.stores.need_alignment()
+    }
+
     /// # Safety
-    /// C1, for the nest that the pipeline was planned for.
+    /// C1, for the task that the pipeline was planned for. If it [needs
+    /// alignment](Self::needs_alignment), the nest starts on a cache line of `output`.
     pub unsafe fn run(&self, src: *const u8, output: Output<'_>) {
-        let aligned =
-            self.whole_lines && output.at(self.tiling.start.dst).addr().is_multiple_of(LINE);
-        let carries = self.stores == Stores::Streaming && !aligned;
-        let walk = if carries { &self.tiling.down } else { &self.tiling.across };
-        let (run, buffers) = (self.tier.compile::<Tiles>(), &Buffers { src, output, walk });
+        let (run, buffers) = (self.tier.compile::<Tiles>(), &Buffers { src, output });
         // SAFETY: C1 to C3.
-        threads::share(count(&walk.axes), self.threads, &|tiles| unsafe {
+        threads::share(count(&self.tiling.walk), self.threads, &|tiles| unsafe {
             run((self, buffers, tiles))
         });
+    }
+
+    /// Moves a tile without its kernel, whose last window would leave the source.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), and the tile is one of the tiling's.
+    #[cold]
+    unsafe fn run_by_loops(&self, tile: &Tile, start: Offset, &Buffers { src, output }: &Buffers) {
+        let nest = Nest { axes: tile.axes.clone(), cell: tile.cell, start };
+        // SAFETY: the tile is a part of the nest, and its first axis is the nest's.
+        unsafe { Loops::new(&nest, output.converter, self.tier).run(&nest, src, output) }
     }
 }
 
 struct Buffers<'a> {
     src: *const u8,
     output: Output<'a>,
-    walk: &'a Walk,
 }
 
 // SAFETY: by C3, the threads of one job write different bytes. All else is only read.
@@ -164,77 +102,83 @@ impl Routine for Tiles {
     type Args<'a> = (&'a Pipeline, &'a Buffers<'a>, Range<usize>);
 
     #[inline(always)]
-    unsafe fn run<V: Vector>((plan, &Buffers { src, output, walk }, tiles): Self::Args<'_>) {
-        let Pipeline { tiling, kernel, .. } = plan;
-        // A kernel may overrun its last slot by a vector, and the halves should not alias in cache.
-        let staged = !kernel.direct && kernel.reads != Reads::InPlace;
-        let half = if staged {
-            (kernel.reads_per_strip * kernel.reads.slots() * plan.pitch as usize).div_ceil(LINE) + 3
-        } else {
-            0
+    unsafe fn run<V: Vector>((plan, buffers, tiles): Self::Args<'_>) {
+        let (Pipeline { tiling, kernel, sizes, .. }, &Buffers { src, output }) = (plan, buffers);
+        let lines = sizes.iter().map(|tables| tables.stage_bytes.div_ceil(LINE)).max();
+        let mut scratch = Vec::<Line>::with_capacity(2 * lines.unwrap_or(0));
+        let mut stages = [0, lines.unwrap_or(0)]
+            .map(|line| scratch.as_mut_ptr().wrapping_add(line).cast::<u8>());
+        let mut carries = Carries::new(kernel.stores.carry(), sizes);
+        let mut backlog = Backlog::NONE;
+        let mut cursor = Cursor::new(&tiling.walk, tiling.start, tiles.start);
+        let mut next = (cursor.at, &sizes[tiling.size_at(&cursor.index)]);
+        let fits = |(at, tables): (Offset, &Tables)| {
+            tables.overhang.is_none_or(|end| at.src + end <= plan.end)
         };
-        let mut scratch = Vec::<Line>::with_capacity(2 * half);
-        let mut stages = [0, half].map(|line| scratch.as_mut_ptr().wrapping_add(line).cast::<u8>());
+        let mut carried = Carried::default();
 
-        let carries = plan.bands.iter().flatten().map(|band| band.carries).max();
-        let mut drain = Drain::new(output, plan.stores, carries.unwrap_or(0));
-        let mut cursor = Cursor::new(&walk.axes, tiling.start, tiles.start);
-        for _ in tiles {
-            let at_edge = |axis: usize| usize::from(cursor.index[axis] + 1 == walk.axes[axis].len);
-            let height = plan.heights[at_edge(walk.rows)];
-            let Some(band) = plan.bands[at_edge(walk.columns)..].iter().flatten().next() else {
-                break;
-            };
-            let (tile, position) = (src.wrapping_offset(cursor.at.src), cursor.at.dst);
+        for left in (0..tiles.len()).rev() {
+            let (at, tables) = next;
             cursor.advance();
-            let mut prefetcher =
-                Prefetcher::new(&plan.footprint, src.wrapping_offset(cursor.at.src));
+            next = (cursor.at, &sizes[tiling.size_at(&cursor.index)]);
+            if !fits((at, tables)) {
+                // SAFETY: the routine's contract, which is that of `run`.
+                unsafe { plan.run_by_loops(&tables.tile, at, buffers) };
+                continue;
+            }
+            let onward = left > 0 && fits(next) && carries.link((at, tables), next);
+            carried = Carried { start: carried.end, end: onward };
+            let [reading, writing] = &next.1.ahead;
+            let mut reading =
+                Prefetcher::new(src.wrapping_offset(next.0.src), reading, tables.turns.len());
+            let mut writing = Prefetcher::new(output.at(next.0.dst), writing, tables.turns.len());
+            let tile = src.wrapping_offset(at.src);
 
-            for strip in &band.strips {
-                let segments = &band.segments[strip.segments.clone()];
-                let reads = &band.reads[strip.reads.clone()];
-                let slots = kernel.reads.slots();
-                let targets = band
-                    .targets
-                    .get(strip.reads.start * slots..strip.reads.end * slots)
-                    .unwrap_or_default();
-                let (row_table, stage, pitch, dst) =
-                    (&plan.rows[..], stages[0], plan.pitch, output.at(position));
-                let mut step =
-                    Step { kernel, tile, reads, row_table, rows: 0..0, stage, pitch, dst, targets };
-                while step.rows.end < height {
-                    let end = step.rows.end + plan.rows_per_turn;
-                    step.rows =
-                        step.rows.end..if end + kernel.block > height { height } else { end };
-                    prefetcher.advance(plan.lines_per_turn);
-                    let turn = step.rows.len() * strip.columns * tiling.unit;
-                    // SAFETY: C1 and C2. The step is as the kernel asked for, and fills one half
-                    // of the stage while the drain empties the other.
+            for strip in &tables.strips {
+                let out = if kernel.is_staged() { stages[0] } else { output.at(at.dst) };
+                let from = if kernel.is_staged() { out } else { tile };
+                let filling = Backlog::new(
+                    &tables.runs[strip.runs.clone()],
+                    tables.run,
+                    from,
+                    at.dst,
+                    carried,
+                );
+                if let Stores::Streaming { aligned: false, .. } = kernel.stores {
+                    filling.prefetch_edges(output);
+                }
+                let share = backlog.bytes().div_ceil(strip.turns.len());
+                for [rows, reads] in tables.turns[strip.turns.clone()].iter().cloned() {
+                    reading.advance();
+                    writing.advance();
+                    // SAFETY: C1 and C2. The step is as the kernel asked for, and fills one stage
+                    // while the other drains.
                     unsafe {
                         if let Some(fill) = kernel.fill {
-                            fill(&step);
+                            fill(&Step { kernel, tables, tile, out, rows, reads });
                         }
-                        drain.advance::<V>((step.rows.end < height).then_some(turn));
+                        if share > 0 {
+                            backlog.drain::<V>(output, kernel.stores, share);
+                        }
                     }
                 }
-                if plan.stores != Stores::Direct {
-                    let from = if staged { stages[0].cast_const() } else { tile };
-                    drain.accept(Backlog {
-                        segments,
-                        from,
-                        position,
-                        column_bytes: height * tiling.unit,
-                    });
+                if carried.start || carried.end {
+                    // SAFETY: the stage holds the strip.
+                    unsafe { carries.exchange(tables, strip.runs.clone(), out) };
+                }
+                backlog = filling;
+                if plan.overlaps {
                     stages.swap(0, 1);
+                } else {
+                    // SAFETY: as above.
+                    unsafe { backlog.drain::<V>(output, kernel.stores, backlog.bytes()) };
+                    backlog = Backlog::NONE;
                 }
             }
         }
         // SAFETY: as above.
-        unsafe {
-            drain.advance::<V>(None);
-            drain.finish();
-        }
-        if plan.stores == Stores::Streaming || kernel.streams {
+        unsafe { backlog.drain::<V>(output, kernel.stores, backlog.bytes()) };
+        if kernel.stores.stream() {
             fence();
         }
     }
@@ -242,16 +186,16 @@ impl Routine for Tiles {
 
 impl fmt::Display for Pipeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tiling { rows, columns, across, .. } = &self.tiling;
-        writeln!(f, "kernel   {}, on {}", self.kernel, self.tier)?;
-        writeln!(f, "rows     {}", show(&rows.part(false)))?;
-        writeln!(f, "columns  {}", show(&columns.part(false)))?;
-        writeln!(f, "tiles    {}", show(&across.axes))?;
-        let stores = match self.stores {
-            Stores::Direct if self.kernel.streams => "direct, streaming",
-            Stores::Direct => "direct",
+        let Tiling { tile, walk, .. } = &self.tiling;
+        writeln!(f, "kernel   {}, on {}", self.kernel.name, self.tier)?;
+        writeln!(f, "rows     {}", show(tile.rows()))?;
+        writeln!(f, "columns  {}", show(tile.columns()))?;
+        writeln!(f, "tiles    {}", show(walk))?;
+        let stores = match self.kernel.stores {
+            Stores::Direct { streaming: true } => "direct, streaming",
+            Stores::Direct { streaming: false } => "direct",
             Stores::Cached => "cached",
-            Stores::Streaming => "streaming",
+            Stores::Streaming { .. } => "streaming",
             Stores::Scattered { .. } => "scattered",
         };
         write!(f, "stores   {stores}")?;

@@ -1,72 +1,60 @@
 //! Pulling the next tile into the cache while this one is worked on.
 
+use super::kernels::Kernel;
 use super::simd::{LINE, prefetch};
-use super::tiling::{Pieces, Tiling};
-use crate::nest::offsets;
+use super::task::Task;
+use super::tiling::{Pieces, Tile};
+use crate::nest::{Axis, offsets};
 
-/// The source bytes of a tile, in the order in which memory serves them best.
-#[derive(Clone, Debug, Default)]
-pub struct Footprint {
-    starts: Vec<isize>,
-    len: usize,
+/// Memory serves several runs side by side faster than one after the other.
+const ABREAST: usize = 4;
+/// A run of this many bytes is worth cutting up for that.
+const LONG_RUN: usize = 16 << 10;
+
+/// The lines that a tile should find in the cache, in the source and in the destination.
+pub fn lines(tile: &Tile, kernel: &Kernel, task: &Task<'_>) -> [Vec<isize>; 2] {
+    let wanted = task.far && kernel.prefetch;
+    let source = wanted.then(|| covering(tile.axes.iter().copied(), tile.cell));
+    let destination = (wanted && !kernel.stores.stream()).then(|| {
+        let axes = tile.axes.iter().map(|axis| Axis { src: task.real(axis.dst), ..*axis });
+        covering(axes, task.real(tile.cell as isize) as usize)
+    });
+    [source, destination].map(Option::unwrap_or_default)
 }
 
-impl Footprint {
-    pub fn new(tiling: &Tiling) -> Self {
-        let axes = [tiling.pixel.clone(), tiling.rows.part(false), tiling.columns.part(false)];
-        let Pieces { start, len, rest } =
-            Pieces::new(axes.into_iter().flatten(), tiling.cell, LINE);
-        Self { starts: offsets(&rest).iter().map(|piece| start + piece.src).collect(), len }
+/// An offset in each line that the loops read, whatever their alignment.
+fn covering(axes: impl Iterator<Item = Axis>, cell: usize) -> Vec<isize> {
+    let Pieces { start, mut len, mut rest } = Pieces::new(axes, cell, LINE);
+    if len >= LONG_RUN {
+        len = len.div_ceil(ABREAST);
+        rest.insert(0, Axis { len: ABREAST, src: len as isize, dst: 0 });
     }
-
-    /// Whether it is a few long streams, which the processor follows by itself.
-    pub fn is_sequential(&self) -> bool {
-        self.starts.len() <= 8 && self.len >= 32 * LINE
+    let pieces = offsets(&rest);
+    let mut lines = Vec::with_capacity(pieces.len() * (len / LINE + 2));
+    for group in pieces.chunks(ABREAST) {
+        for at in (0..len).step_by(LINE).chain([len - 1]) {
+            lines.extend(group.iter().map(|piece| start + piece.src + at as isize));
+        }
     }
-
-    /// The most cache lines that the tile can touch.
-    pub fn lines(&self) -> usize {
-        self.starts.len() * (self.len.div_ceil(LINE) + 1)
-    }
+    lines
 }
 
-/// Progress through a [`Footprint`]. It only hints, so its addresses need not be valid.
+/// Progress through one side's [`lines`]. It only hints, so its addresses need not be valid.
 pub struct Prefetcher<'a> {
-    footprint: &'a Footprint,
-    starts: std::slice::Iter<'a, isize>,
-    tile: *const u8,
-    next: *const u8,
-    end: *const u8,
+    base: *const u8,
+    turns: std::slice::Chunks<'a, isize>,
 }
 
 impl<'a> Prefetcher<'a> {
     #[inline(always)]
-    pub fn new(footprint: &'a Footprint, tile: *const u8) -> Self {
-        Self { footprint, starts: footprint.starts.iter(), tile, next: tile, end: tile }
+    pub fn new(base: *const u8, lines: &'a [isize], turns: usize) -> Self {
+        Self { base, turns: lines.chunks(lines.len().div_ceil(turns).max(1)) }
     }
 
     #[inline(always)]
-    pub fn advance(&mut self, lines: usize) {
-        let (mut next, mut budget) = (self.next, lines * LINE);
-        loop {
-            let left = self.end.addr().wrapping_sub(next.addr());
-            let (four, rest) = (left.min(budget) / (4 * LINE), left.min(budget) / LINE % 4);
-            for _ in 0..four {
-                (0..4).for_each(|line| prefetch::<2>(next.wrapping_add(line * LINE)));
-                next = next.wrapping_add(4 * LINE);
-            }
-            for _ in 0..rest {
-                prefetch::<2>(next);
-                next = next.wrapping_add(LINE);
-            }
-            let Some(&start) = (left < budget).then(|| self.starts.next()).flatten() else { break };
-            let piece = self.tile.wrapping_offset(start);
-            next = piece.map_addr(|address| address & !(LINE - 1));
-            self.end = piece.map_addr(|address| {
-                address.wrapping_add(self.footprint.len + LINE - 1) & !(LINE - 1)
-            });
-            budget -= left;
+    pub fn advance(&mut self) {
+        for &line in self.turns.next().unwrap_or_default() {
+            prefetch::<2>(self.base.wrapping_offset(line));
         }
-        self.next = next;
     }
 }

@@ -1,71 +1,173 @@
 //! Cutting a nest into tiles.
 //!
-//! A tile is a matrix. Going down its *rows* walks the destination without a break. Going across
-//! its *columns* stays as close as it can in the source. Either side may be made of several axes,
-//! which is how many tiny ones add up to whole cache lines.
+//! A tile holds the innermost axes of the destination and the innermost of the source, so that it
+//! is made of long runs on both sides. That is how many tiny axes add up to whole cache lines. The
+//! outermost axis of each side may be cut short, which gives tiles of up to four sizes.
+
+use std::ops::{ControlFlow, Range};
+
+use smallvec::SmallVec;
 
 use super::simd::LINE;
 use crate::nest::{Axes, Axis, Nest, Offset, count};
 
-/// One side of a tile: some whole axes, and outside them a part of one more.
-#[derive(Clone, Debug)]
-pub struct Side {
-    /// Innermost first, and never empty.
-    axes: Axes,
-    /// How many trips of the last axis go into each part but the last.
-    chunk: usize,
-    pub parts: usize,
-}
-
-/// How long a side should be.
+/// How long a tile's runs should be on one side, in cells.
 #[derive(Clone, Copy)]
-pub struct Goal {
+pub struct Run {
     pub len: usize,
-    /// Lengths that are multiples of this are best, and no part of several is shorter.
+    /// Multiples of this are best, and no cut leaves less.
     pub block: usize,
 }
 
-impl Side {
-    fn new(mut axes: Axes, goal: Goal) -> Self {
-        if axes.is_empty() {
-            axes.push(Axis::ONCE);
+#[derive(Clone, Copy)]
+pub struct Goal {
+    pub dst: Run,
+    pub src: Run,
+    /// If set, both runs are scaled to give a tile of about this size. They can share axes, so it
+    /// is not their product.
+    pub bytes: Option<usize>,
+}
+
+/// How an axis is shared out between tiles.
+#[derive(Clone, Copy)]
+struct Cut {
+    /// The trips in each part but the last, which takes whatever the others leave.
+    chunk: usize,
+    least: usize,
+}
+
+impl Cut {
+    fn parts(self, len: usize) -> usize {
+        len.saturating_sub(self.least) / self.chunk + 1
+    }
+
+    fn last(self, len: usize) -> usize {
+        len - (self.parts(len) - 1) * self.chunk
+    }
+}
+
+type Cuts = SmallVec<[Cut; 8]>;
+
+/// Chooses how much of each axis goes into a tile.
+pub struct Tiler<'a> {
+    nest: &'a Nest,
+    cuts: Cuts,
+}
+
+impl<'a> Tiler<'a> {
+    pub fn new(nest: &'a Nest, mut goal: Goal) -> Self {
+        let mut by_source: SmallVec<[usize; 8]> = (0..nest.axes.len()).collect();
+        by_source.sort_by_key(|&i| nest.axes[i].nearness());
+        let dense = nest.unbroken();
+        let fit = |goal: Goal| {
+            let cuts = Cuts::from_elem(Cut { chunk: 1, least: 1 }, nest.axes.len());
+            let mut tiler = Self { nest, cuts };
+            tiler.cover(by_source.iter().copied(), goal.src);
+            tiler.cover(0..dense, goal.dst);
+            tiler
+        };
+        let (mut tiler, mut may_grow) = (fit(goal), 2);
+        while let Some(bytes) = goal.bytes {
+            let excess = tiler.bytes() as f32 / bytes as f32;
+            let may_shrink = goal.dst.len > goal.dst.block || goal.src.len > goal.src.block;
+            may_grow = match excess {
+                1.6.. if may_shrink => 0,
+                ..0.5 if may_grow > 0 => may_grow - 1,
+                _ => break,
+            };
+            for run in [&mut goal.dst, &mut goal.src] {
+                run.len = ((run.len as f32 / excess.sqrt()) as usize).max(run.block);
+            }
+            tiler = fit(goal);
         }
-        let (len, inner) = (axes[axes.len() - 1].len, count(&axes[..axes.len() - 1]));
-        let (wanted, least) = (goal.len.div_ceil(inner), goal.block.div_ceil(inner));
-        // Rounding to nearest lets a side stretch by half, rather than leave a sliver.
-        let mut chunk = len.div_ceil(((len + wanted / 2) / wanted).max(1)).max(least);
-        let multiple = goal.block / gcd(goal.block, inner);
-        if multiple <= wanted {
-            chunk = chunk.next_multiple_of(multiple);
+        tiler
+    }
+
+    /// Takes axes in the given order, until they make up the run.
+    fn cover(&mut self, order: impl Iterator<Item = usize>, run: Run) {
+        let mut inner = 1;
+        for i in order {
+            if inner >= run.block && 3 * inner >= 2 * run.len {
+                break;
+            }
+            let (len, cut) = (self.nest.axes[i].len, &mut self.cuts[i]);
+            let wanted = run.len.div_ceil(inner).max(cut.chunk);
+            cut.least = run.block.div_ceil(inner).max(cut.least);
+            // Rounding to nearest lets a part stretch by half, rather than leave a sliver.
+            cut.chunk = len.div_ceil(((len + wanted / 2) / wanted).max(1)).max(cut.least);
+            let multiple = run.block / gcd(run.block, inner);
+            if multiple <= wanted {
+                cut.chunk = cut.chunk.next_multiple_of(multiple);
+            }
+            if cut.parts(len) > 1 {
+                break;
+            }
+            cut.chunk = len;
+            inner *= len;
         }
-        Self { axes, chunk: chunk.min(len), parts: len.saturating_sub(least) / chunk + 1 }
     }
 
-    fn split(&self) -> Axis {
-        self.axes[self.axes.len() - 1]
-    }
-
-    /// The axes of one part. The last part takes whatever the others leave.
-    pub fn part(&self, last: bool) -> Axes {
-        let len = if last { self.split().len - (self.parts - 1) * self.chunk } else { self.chunk };
-        let mut axes = self.axes.clone();
-        axes[self.axes.len() - 1].len = len;
-        axes
-    }
-
-    /// The axes of the longest part.
-    pub fn longest(&self) -> Axes {
-        self.part(self.parts * self.chunk < self.split().len)
-    }
-
-    /// The loop over the parts.
-    fn walk(&self) -> Axis {
-        let (Axis { src, dst, .. }, steps) = (self.split(), self.chunk as isize);
-        if self.parts == 1 {
-            Axis::ONCE
-        } else {
-            Axis { len: self.parts, src: src * steps, dst: dst * steps }
+    /// Puts all of `axis` into each tile, if it is one of the nest's.
+    pub fn with_whole(mut self, axis: Axis) -> Self {
+        if let Some(i) = self.nest.axes.iter().position(|&other| other == axis) {
+            self.cuts[i].chunk = axis.len;
         }
+        self
+    }
+
+    fn bytes(&self) -> usize {
+        let longest = |(axis, cut): (&Axis, &Cut)| cut.chunk.max(cut.last(axis.len));
+        self.nest.axes.iter().zip(&self.cuts).map(longest).product::<usize>() * self.nest.cell
+    }
+
+    /// The most axes that can be a tile's pixel and rows together.
+    pub fn most_rows(&self) -> usize {
+        let axes = self.nest.axes[..self.nest.unbroken()].iter().zip(&self.cuts);
+        let whole = axes.clone().take_while(|(axis, cut)| cut.chunk == axis.len).count();
+        whole + axes.skip(whole).take(1).filter(|(_, cut)| cut.chunk > 1).count()
+    }
+
+    /// Finishes with rows that stop short of the source's innermost axis outside the pixel, so
+    /// that going across the columns reads in streams.
+    pub fn across_source(&self, pixel: usize) -> Tiling {
+        let (axes, most) =
+            (&self.nest.axes[pixel..], self.most_rows().saturating_sub(pixel).max(1));
+        let nearest = (0..axes.len()).min_by_key(|&i| axes[i].nearness()).unwrap_or(0);
+        let enough = |&rows: &usize| rows >= nearest && count(&axes[..rows]) >= 4;
+        self.finish(pixel, (1..most).find(enough).unwrap_or(most))
+    }
+
+    /// Makes the first `pixel` axes the pixel, the next `rows` the rows, and the rest the columns.
+    pub fn finish(&self, pixel: usize, rows: usize) -> Tiling {
+        let (mut start, mut axes, mut walk) = (self.nest.start, Axes::new(), Axes::new());
+        let mut edges = SmallVec::<[_; 2]>::new();
+        let mut order: SmallVec<[usize; 8]> = (0..self.cuts.len()).collect();
+        order[pixel + rows..].sort_by_key(|&i| self.nest.axes[i].nearness());
+        for i in order {
+            let (mut axis, cut) = (self.nest.axes[i], self.cuts[i]);
+            if i >= pixel + rows && (1 - LINE as isize..0).contains(&axis.src) && cut.chunk > 1 {
+                axis.flip(&mut start);
+            }
+            let (parts, steps) = (cut.parts(axis.len), cut.chunk as isize);
+            if parts > 1 {
+                walk.push(Axis { len: parts, src: axis.src * steps, dst: axis.dst * steps });
+            }
+            if cut.chunk > 1 || i < pixel + rows {
+                if cut.last(axis.len) != cut.chunk {
+                    edges.push((axes.len(), cut.last(axis.len), axis.dst * steps));
+                }
+                axes.push(Axis { len: cut.chunk, ..axis });
+            }
+        }
+        let spacing = self.nest.axes.first().map_or(self.nest.cell as isize, |axis| axis.dst);
+        walk.sort_unstable_by_key(|axis| axis.nearness());
+        let edge = |(axis, len, step)| {
+            let walk = walk.iter().position(|axis| axis.dst == step).expect("a cut axis is walked");
+            Edge { axis, len, walk }
+        };
+        let edges = edges.into_iter().map(edge).collect();
+        let tile = Tile { cell: self.nest.cell, spacing, axes, pixel, rows };
+        Tiling { tile, edges, walk, start }
     }
 }
 
@@ -73,141 +175,130 @@ fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
-/// Hands the axes of a nest to the sides of a tile.
-#[derive(Clone)]
-pub struct Tiler {
+/// A tile as a matrix. Going down its *rows* walks the destination without a break, and going
+/// across its *columns* walks forwards through the source.
+#[derive(Clone, Debug, Default)]
+pub struct Tile {
     pub cell: usize,
     /// The distance between cells in the destination, which is `cell` unless it has gaps.
     pub spacing: isize,
-    /// Short axes that a kernel treats as part of each row.
-    pub pixel: Axes,
-    pub rows: Axes,
-    pub columns: Axes,
-    /// The axes that no side has taken, sorted by destination stride.
-    pub free: Axes,
-    start: Offset,
-    /// The destination stride of an axis that would continue the rows.
-    next_row: isize,
-}
-
-impl Tiler {
-    pub fn new(nest: &Nest) -> Self {
-        let spacing = nest.axes.first().map_or(nest.cell as isize, |axis| axis.dst);
-        let (pixel, rows, columns) = Default::default();
-        let free = nest.axes.clone();
-        Self {
-            cell: nest.cell,
-            spacing,
-            pixel,
-            rows,
-            columns,
-            free,
-            start: nest.start,
-            next_row: spacing,
-        }
-    }
-
-    /// Makes the cell itself the rows, in pieces of `size` bytes.
-    pub fn unfold_cell(&mut self, size: usize) {
-        self.rows.push(Axis { len: self.cell / size, src: size as isize, dst: size as isize });
-        (self.next_row, self.cell, self.spacing) = (self.cell as isize, size, size as isize);
-    }
-
-    /// Takes the axis that continues the rows in the destination, if it is free.
-    pub fn take_row(&mut self) -> Option<Axis> {
-        let axis = self.free.remove(self.free.iter().position(|axis| axis.dst == self.next_row)?);
-        self.next_row = axis.dst_end();
-        self.rows.push(axis);
-        Some(axis)
-    }
-
-    /// Takes the free axis that moves least in the source. Those that do not move come last.
-    pub fn take_column(&mut self) -> Option<Axis> {
-        let distance = |&i: &usize| self.free[i].src.unsigned_abs().wrapping_sub(1);
-        let mut axis = self.free.remove((0..self.free.len()).min_by_key(distance)?);
-        if (1 - LINE as isize..0).contains(&axis.src) {
-            axis.flip(&mut self.start);
-        }
-        self.columns.push(axis);
-        Some(axis)
-    }
-
-    /// Takes rows until there are `len`, or none continues them.
-    pub fn grow_rows(&mut self, len: usize) {
-        while count(&self.rows) < len && self.take_row().is_some() {}
-    }
-
-    /// Takes columns until the tile holds about `bytes`, and gives the rest to the outer loops.
-    pub fn finish(mut self, rows: Goal, column_block: usize, bytes: usize) -> Tiling {
-        const MOST_COLUMNS: usize = 1024;
-        let unit = self.cell * count(&self.pixel);
-        let rows = Side::new(std::mem::take(&mut self.rows), rows);
-        let len = (bytes / (unit * count(&rows.longest())))
-            .clamp(column_block, MOST_COLUMNS.max(column_block));
-        while count(&self.columns) < len && self.take_column().is_some() {}
-        // Axes that an earlier phase took, but that the tile has no room for, are free again.
-        while self.columns.len() > 1 && count(&self.columns[..self.columns.len() - 1]) >= len {
-            self.free.extend(self.columns.pop());
-        }
-        let columns = Side::new(self.columns, Goal { len, block: column_block });
-
-        let mut axes = Axes::from_slice(&[rows.walk()]);
-        let (mut next_row, mut free) = (self.next_row, self.free.clone());
-        let by_source = |axis: &Axis| axis.src.unsigned_abs();
-        while let Some(i) = free.iter().position(|axis| axis.dst == next_row) {
-            next_row = free[i].dst_end();
-            axes.push(free.remove(i));
-        }
-        free.sort_unstable_by_key(by_source);
-        let mut down = Walk { rows: 0, columns: axes.len(), axes };
-        down.axes.extend([columns.walk()].into_iter().chain(free));
-
-        self.free.sort_unstable_by_key(by_source);
-        let mut across =
-            Walk { columns: 0, rows: 1, axes: Axes::from_slice(&[columns.walk(), rows.walk()]) };
-        across.axes.extend(self.free);
-        let Self { cell, spacing, pixel, start, next_row, .. } = self;
-        Tiling { cell, unit, spacing, pixel, rows, columns, down, across, start, next_row }
-    }
-}
-
-/// The loops over tiles, and which two of them step through the parts of the sides.
-#[derive(Clone, Debug)]
-pub struct Walk {
     pub axes: Axes,
-    pub rows: usize,
-    pub columns: usize,
+    pixel: usize,
+    rows: usize,
+}
+
+impl Tile {
+    /// Short axes that a kernel treats as part of each row.
+    pub fn pixel(&self) -> &[Axis] {
+        &self.axes[..self.pixel]
+    }
+
+    pub fn rows(&self) -> &[Axis] {
+        &self.axes[self.pixel..][..self.rows]
+    }
+
+    pub fn columns(&self) -> &[Axis] {
+        &self.axes[self.pixel + self.rows..]
+    }
+
+    /// The bytes that one row adds to each column.
+    pub fn unit(&self) -> usize {
+        self.cell * count(self.pixel())
+    }
+
+    /// The bytes of each column.
+    pub fn depth(&self) -> usize {
+        self.unit() * count(self.rows())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.cell * count(&self.axes)
+    }
+
+    /// About how many cache lines it touches, on the side where they are more.
+    pub fn lines(&self) -> usize {
+        let mirrored = self.axes.iter().map(|axis| Axis { src: axis.dst, ..*axis });
+        let source = Pieces::new(self.axes.iter().copied(), self.cell, LINE);
+        source.lines().max(Pieces::new(mirrored, self.cell, LINE).lines())
+    }
+
+    /// How many columns at a time lie side by side in the source.
+    pub fn adjacent_columns(&self) -> usize {
+        let joins = |len: usize, axis: &Axis| match axis.src == (len * self.cell) as isize {
+            true => ControlFlow::Continue(len * axis.len),
+            false => ControlFlow::Break(len),
+        };
+        let (ControlFlow::Continue(len) | ControlFlow::Break(len)) =
+            self.columns().iter().try_fold(1, joins);
+        len
+    }
+
+    /// Whether each row is a run of the source that the processor will follow by itself.
+    pub fn has_long_streams(&self) -> bool {
+        Pieces::new(self.columns().iter().copied(), self.cell, LINE).len >= 4096
+    }
+
+    /// Whether each column is contiguous in the destination.
+    pub fn is_dense(&self) -> bool {
+        self.spacing == self.cell as isize
+    }
+}
+
+/// An axis of the tile that has another length at the last trip of one loop of the walk.
+#[derive(Clone, Copy, Debug)]
+struct Edge {
+    axis: usize,
+    len: usize,
+    walk: usize,
 }
 
 /// The tiles of a nest, and the order in which they are visited.
 #[derive(Clone, Debug)]
 pub struct Tiling {
-    pub cell: usize,
-    /// The bytes that one row adds to each column.
-    pub unit: usize,
-    pub spacing: isize,
-    pub pixel: Axes,
-    pub rows: Side,
-    pub columns: Side,
-    /// The order that follows the destination, so that each tile finishes the cache lines that
-    /// the one before began.
-    pub down: Walk,
-    /// The order that follows the source, which memory serves better.
-    pub across: Walk,
+    /// The size of most tiles.
+    pub tile: Tile,
+    edges: SmallVec<[Edge; 2]>,
+    /// The loops over tiles.
+    pub walk: Axes,
     pub start: Offset,
-    /// How far a column's destination has moved after all its rows.
-    pub next_row: isize,
 }
 
 impl Tiling {
-    /// Whether each column is contiguous in the destination.
-    pub fn is_dense(&self) -> bool {
-        self.spacing == self.cell as isize
+    /// A tile of each size.
+    pub fn sizes(&self) -> impl Iterator<Item = Tile> {
+        (0..1 << self.edges.len()).map(|size| {
+            let mut tile = Tile { axes: Axes::from_slice(&self.tile.axes), ..self.tile };
+            for (_, edge) in self.edges.iter().enumerate().filter(|(bit, _)| size >> bit & 1 == 1) {
+                tile.axes[edge.axis].len = edge.len;
+            }
+            tile
+        })
     }
 
-    /// Whether each column's destination begins where that of the one before it ends.
-    pub fn columns_adjoin(&self) -> bool {
-        self.rows.parts == 1 && self.columns.axes[0].dst == self.next_row
+    /// Which of the [`sizes`](Self::sizes) the tile at this index of the walk has.
+    #[inline(always)]
+    pub fn size_at(&self, index: &[usize]) -> usize {
+        let is_last = |edge: &Edge| index[edge.walk] + 1 == self.walk[edge.walk].len;
+        self.edges.iter().rev().fold(0, |size, edge| 2 * size + usize::from(is_last(edge)))
+    }
+
+    /// Visits the tiles in the order of the destination, not the source.
+    pub fn follow_destination(&mut self) {
+        let before = self.walk.clone();
+        self.walk.sort_unstable_by_key(|axis| axis.dst.unsigned_abs());
+        for edge in &mut self.edges {
+            edge.walk = self.walk.iter().take_while(|&&axis| axis != before[edge.walk]).count();
+        }
+    }
+
+    /// The rows of the lowest tile.
+    pub fn least_height(&self) -> usize {
+        let Tile { ref axes, pixel, rows, .. } = self.tile;
+        let least = |i| {
+            let edges = self.edges.iter().filter(|edge| edge.axis == i);
+            edges.fold(axes[i].len, |len, edge| len.min(edge.len))
+        };
+        (pixel..pixel + rows).map(least).product()
     }
 }
 
@@ -227,11 +318,23 @@ impl Pieces {
             axes.into_iter().filter(|axis| axis.len > 1 && axis.src != 0).collect();
         rest.sort_unstable_by_key(|axis| axis.src.unsigned_abs());
         let (mut start, mut len) = (0, cell);
-        while rest.first().is_some_and(|axis| axis.src.unsigned_abs() <= len + gap) {
+        while rest.first().is_some_and(|axis| axis.src.unsigned_abs() - 1 < len.saturating_add(gap))
+        {
             let axis = rest.remove(0);
             let reach = axis.src * (axis.len as isize - 1);
             (start, len) = (start + reach.min(0), len + reach.unsigned_abs());
         }
         Self { start, len, rest }
+    }
+
+    /// How many cache lines the pieces fill, if each starts on one.
+    pub fn lines(&self) -> usize {
+        count(&self.rest) * self.len.div_ceil(LINE)
+    }
+
+    /// From the lowest byte that the loops touch to the highest, relative to their first cell.
+    pub fn span(axes: &[Axis], cell: usize) -> Range<isize> {
+        let whole = Self::new(axes.iter().copied(), cell, usize::MAX);
+        whole.start..whole.start + whole.len as isize
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test file uses its own part")]
 
+pub mod check;
 pub mod fenced;
 pub mod layouts;
 pub mod oracle;

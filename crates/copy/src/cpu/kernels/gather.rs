@@ -1,50 +1,129 @@
 //! Cell by cell from a table of offsets. It fits every nest, and is the best for wide cells.
 
-use super::{Fill, Kernel, Proposal, TILE, Task};
-use crate::cpu::cells::{ForMover, Mover, with_mover};
-use crate::cpu::simd::{LANE, LINE};
-use crate::cpu::tiling::{Goal, Tiler};
+use super::{Fill, Kernel, Proposal, Step};
+use crate::cpu::cells::{ForMover, Mover, store_run, stream_run, with_mover};
+use crate::cpu::drain::Stores;
+use crate::cpu::simd::{LANE, LINE, Routine, Vector};
+use crate::cpu::task::{Shape, Task};
+
+/// The rows that are taken across the columns together.
+pub const PASS: usize = 4;
 
 pub fn propose(task: &Task<'_>) -> Option<Proposal> {
-    let (mut tiler, cell) = (Tiler::new(task.nest), task.nest.cell);
-    if cell >= 8 * LINE {
+    let cell = task.nest.cell;
+    let moves = if cell.is_power_of_two() { 1.25 } else { 2.0 };
+    let cost = if cell < LINE { moves / cell as f32 } else { 0.0 };
+    if cost >= task.limit || task.nest.axes.is_empty() {
         return None;
     }
-    let block = if cell.is_power_of_two() { (LINE / cell).max(1) } else { 1 };
-    let rows = Goal { len: (8 * LINE / cell).clamp(4, 256), block };
-    tiler.grow_rows(rows.len);
-    let block = 4.min(crate::nest::count(&tiler.rows));
-    let tiling = tiler.finish(rows, 1, TILE);
-    let kernel = Kernel {
-        // Enough columns to use up the source lines that one pass down the rows brings in.
-        reads_per_strip: (2 * LINE / cell).clamp(1, 16),
-        block,
+    let tiling = |shape| task.tiling(shape, [PASS, 1], |tiler| Some(tiler.across_source(0)));
+    let kernel = |fill, stores| Kernel {
+        grain: [PASS, 1],
         row_table: true,
-        direct: task.is_direct(&tiling),
-        ..Kernel::new("gather", cell, Some(with_mover::<Gather>(cell)))
+        ..Kernel::new("gather", Some(fill), stores)
     };
-    let moves = cell.div_ceil(LANE) + usize::from(!cell.is_power_of_two());
-    task.proposal(1.5 * moves as f32 / cell as f32, tiling, kernel)
+    if task.may_stream_directly() && cell.is_multiple_of(LINE) && cell <= 256 * LINE {
+        let tiling = tiling(Shape::Streams)?;
+        if task.streams_columns(&tiling, PASS * cell) {
+            let kernel =
+                kernel(task.tier.compile::<Wide<true>>(), Stores::Direct { streaming: true });
+            let kernel = Kernel { prefetch: !tiling.tile.has_long_streams(), ..kernel };
+            return task.proposal(cost, tiling, kernel);
+        }
+    }
+    let fill = match cell / LANE {
+        ..2 => with_mover::<Narrow>(cell),
+        2..32 => task.tier.compile::<Wide<false>>(),
+        _ => return None,
+    };
+    let tiling = tiling(Shape::Square)?;
+    let stores = task.stores(&tiling);
+    task.proposal(cost, tiling, kernel(fill, stores))
 }
 
-struct Gather;
+/// Calls `work` with the sources of a few rows of one column, and the destination of the first.
+#[inline(always)]
+pub fn each_pass(step: &Step<'_>, unit: usize, work: impl Fn(&[*const u8], *mut u8)) {
+    #[inline(always)]
+    fn across<const ROWS: usize>(
+        step: &Step<'_>,
+        rows: [isize; ROWS],
+        out: *mut u8,
+        work: impl Fn(&[*const u8], *mut u8),
+    ) {
+        let (rows, (reads, targets)) =
+            (rows.map(|row| step.tile.wrapping_offset(row)), step.reads());
+        for (&read, &[target]) in reads.iter().zip(targets) {
+            work(&rows.map(|row| row.wrapping_offset(read)), out.wrapping_offset(target));
+        }
+    }
 
-impl ForMover for Gather {
+    let (passes, rest) = step.tables.rows[step.rows.clone()].as_chunks::<PASS>();
+    let mut out = step.out.wrapping_add(step.rows.start * unit);
+    for &rows in passes {
+        across(
+            step,
+            rows,
+            out,
+            #[inline(always)]
+            |rows, to| work(rows, to),
+        );
+        out = out.wrapping_add(PASS * unit);
+    }
+    for &row in rest {
+        across(
+            step,
+            [row],
+            out,
+            #[inline(always)]
+            |rows, to| work(rows, to),
+        );
+        out = out.wrapping_add(unit);
+    }
+}
+
+struct Narrow;
+
+impl ForMover for Narrow {
     type Output = Fill;
 
-    fn compile<M: Mover>() -> Self::Output {
+    fn compile<M: Mover>() -> Fill {
         |step| {
-            let (cell, rows) = (step.kernel.cell, &step.row_table[step.rows.clone()]);
-            for (slot, read) in step.reads.iter().enumerate() {
-                // SAFETY: the contract of `Step`.
-                unsafe {
-                    let column = step.tile.offset(read.src);
-                    let out = step.slot(slot).add(step.rows.start * cell);
-                    for (i, &row) in rows.iter().enumerate() {
-                        M::move_cell(column.offset(row), out.add(i * cell), cell);
+            let cell = M::size(step.tables.tile.cell);
+            each_pass(step, cell, |rows, to| {
+                for (i, &from) in rows.iter().enumerate() {
+                    // SAFETY: the contract of `Step`.
+                    unsafe { M::move_cell(from, to.add(i * cell), cell) };
+                }
+            });
+        }
+    }
+}
+
+/// `STREAMING` is for cells that are whole cache lines.
+struct Wide<const STREAMING: bool>;
+
+impl<const STREAMING: bool> Routine for Wide<STREAMING> {
+    type Args<'a> = &'a Step<'a>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(step: &Step<'_>) {
+        let cell = step.tables.tile.cell;
+        each_pass(
+            step,
+            cell,
+            #[inline(always)]
+            |rows, to| {
+                for (i, &from) in rows.iter().enumerate() {
+                    // SAFETY: the contract of `Step`.
+                    unsafe {
+                        match STREAMING {
+                            true => stream_run::<V>(from, to.add(i * cell), cell),
+                            false => store_run::<V>(from, to.add(i * cell), cell),
+                        }
                     }
                 }
-            }
-        }
+            },
+        );
     }
 }

@@ -6,27 +6,37 @@
 //! between them: it loads the windows that cover the group, and each window of output is the
 //! union of one shuffle of each. Windows overlap rather than stick out, so there is no ragged end.
 
-use crate::Tier;
 use std::array::from_fn;
-use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Fill, Kernel, Proposal, Reads, SHORT_TILE, Step, TILE, Task, blocks};
-use crate::cpu::simd::{LANE, LINE, Routine, Vector, unroll};
-use crate::cpu::tiling::{Goal, Pieces, Tiler, Tiling};
-use crate::nest::{Axes, Axis, count, offsets};
+use super::{Fill, Kernel, Proposal, Reads, Step};
+use crate::Tier;
+use crate::cpu::blocks::blocks;
+use crate::cpu::drain::Stores;
+use crate::cpu::simd::{LANE, LINE, Routine, Vector};
+use crate::cpu::task::{SHORT_TILE, Shape, Task};
+use crate::cpu::tiling::{Goal, Pieces, Run, Tile, Tiler};
+use crate::nest::{Axes, Axis, Offset, count, offsets};
 
 /// The most windows that a group may load or store.
 const MOST: usize = 8;
 
-#[derive(Clone, Debug)]
-pub struct Program {
+struct Program {
     /// The long axis, cut to one group.
     group: Axis,
     planes: Axis,
     gap: usize,
     loads: Vec<isize>,
-    /// For each window of output: its plane, its offset, and a shuffle for each load.
-    stores: Vec<(usize, usize, [[u8; LANE]; MOST])>,
+    stores: Vec<Store>,
+}
+
+/// A window of output.
+struct Store {
+    plane: usize,
+    at: usize,
+    /// The bytes that each load gives it.
+    shuffles: [[u8; LANE]; MOST],
 }
 
 /// The windows that cover `len` bytes.
@@ -44,9 +54,8 @@ impl Program {
     }
 
     /// The number of loads and the cycles for each byte, if the group fits.
-    fn estimate(&self, tiler: &Tiler, lanes: usize) -> Option<(usize, f32)> {
-        let (pieces, bytes) =
-            (self.pieces(&tiler.pixel, tiler.cell), self.group.dst_end() as usize);
+    fn estimate(&self, pixel: &[Axis], cell: usize, lanes: usize) -> Option<(usize, f32)> {
+        let (pieces, bytes) = (self.pieces(pixel, cell), self.group.dst_end() as usize);
         let (loads, stores) = (count(&pieces.rest) * pieces.len.div_ceil(LANE), self.store_count());
         if pieces.len < LANE || bytes < LANE || loads > MOST || stores > MOST {
             return None;
@@ -59,49 +68,46 @@ impl Program {
         Some((loads, cycles / (bytes * self.planes.len * lanes) as f32))
     }
 
-    pub fn prepare(&mut self, tiling: &Tiling) {
-        let Pieces { start, len, rest } = self.pieces(&tiling.pixel, tiling.cell);
+    fn prepare(&mut self, tile: &Tile) {
+        if self.planes.len > 1 {
+            self.planes = tile.columns()[0];
+        }
+        let Pieces { start, len, rest } = self.pieces(tile.pixel(), tile.cell);
         for piece in offsets(&rest) {
             self.loads.extend(windows(len).map(|window| start + piece.src + window as isize));
         }
-        let cells = offsets(&tiling.pixel.iter().copied().chain([self.group]).collect::<Axes>());
+        let cells = offsets(&tile.pixel().iter().copied().chain([self.group]).collect::<Axes>());
         for plane in 0..self.planes.len {
             for window in windows(self.group.dst_end() as usize) {
                 let mut shuffles = [[0x80; LANE]; MOST];
                 for (i, byte) in (window..window + LANE).enumerate() {
                     let src = plane as isize * self.planes.src
-                        + cells[byte / tiling.cell].src
-                        + (byte % tiling.cell) as isize;
+                        + cells[byte / tile.cell].src
+                        + (byte % tile.cell) as isize;
                     let holds = |&load: &isize| (load..load + LANE as isize).contains(&src);
                     let load =
                         self.loads.iter().position(holds).expect("the windows cover every piece");
                     shuffles[load][i] = (src - self.loads[load]) as u8;
                 }
-                self.stores.push((plane, window, shuffles));
+                self.stores.push(Store { plane, at: window, shuffles });
             }
         }
     }
 }
 
-impl fmt::Display for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "of {} windows into {}", self.loads.len(), self.stores.len())
-    }
-}
-
 pub fn propose(task: &Task<'_>) -> Option<Proposal> {
-    let (mut tiler, lanes) = (Tiler::new(task.nest), task.tier.lanes());
-    if !task.tier.shuffles() || tiler.spacing != tiler.cell as isize || tiler.cell >= LANE {
+    let (nest, cell, lanes) = (task.nest, task.nest.cell, task.tier.lanes());
+    if !task.tier.shuffles() || nest.axes.first()?.dst != cell as isize || cell >= LANE {
         return None;
     }
     let gap = if task.gaps_readable { LANE - 1 } else { 0 };
-    let mut best: Option<(f32, usize, Program, Tiler)> = None;
+    let mut best: Option<(f32, usize, Program, usize)> = None;
     // Try each axis as the long one, with all those inside it as the pixel.
-    while let Some(long) = tiler.take_row().filter(|long| long.dst as usize <= MOST * LANE) {
-        let mut split = tiler.clone();
-        let planes = split.take_column().filter(|axis| axis.len <= MOST);
-        for (tiler, planes) in
-            [(&tiler, Axis::ONCE)].into_iter().chain(planes.map(|axis| (&split, axis)))
+    let unbroken = nest.axes[..nest.unbroken()].iter().enumerate();
+    for (i, &long) in unbroken.take_while(|(_, long)| long.dst as usize <= MOST * LANE) {
+        let nearest = nest.axes[i + 1..].iter().copied().min_by_key(|axis| axis.nearness());
+        for planes in
+            [Axis::ONCE].into_iter().chain(nearest.filter(|axis| axis.len <= MOST && axis.src != 0))
         {
             let pixel = long.dst as usize;
             let sizes =
@@ -114,18 +120,19 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
                     loads: Vec::new(),
                     stores: Vec::new(),
                 };
-                let Some((loads, cost)) = program.estimate(tiler, lanes) else { continue };
+                let Some((loads, cost)) = program.estimate(&nest.axes[..i], cell, lanes) else {
+                    continue;
+                };
                 let covered = long.len.next_multiple_of(len * lanes) as f32 / long.len as f32;
-                let cost = cost * covered + 40.0 / (long.dst_end() as usize * planes.len) as f32;
+                let cost = cost * covered + 15.0 / (long.dst_end() as usize * planes.len) as f32;
                 if best.as_ref().is_none_or(|best| cost < best.0) {
-                    best = Some((cost, loads, program, tiler.clone()));
+                    best = Some((cost, loads, program, i));
                 }
             }
         }
-        tiler.pixel.extend(tiler.rows.pop());
     }
 
-    let (cost, loads, program, tiler) = best?;
+    let (cost, loads, mut program, pixel) = best.filter(|best| best.0 < task.limit)?;
     let Program { group, planes, .. } = program;
     let compile = [
         compile::<1>,
@@ -138,33 +145,37 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
         compile::<8>,
     ];
     let fill = compile[loads - 1](task.tier, program.store_count())?;
-    let block = group.len * lanes;
-    let rows = Goal { len: SHORT_TILE / (group.dst as usize * planes.len), block };
-    let bytes = if group.src.unsigned_abs() > 2 * LINE
-        || tiler.rows[0].len * group.dst as usize <= SHORT_TILE / 4
-    {
-        TILE
+    let (block, cells) = (group.len * lanes, group.dst as usize / cell);
+    let scattered = group.src.unsigned_abs() > 2 * LINE
+        || nest.axes[pixel].dst_end() as usize <= SHORT_TILE / 4;
+    let finish = |tiler: Tiler<'_>| Some(tiler.with_whole(planes).finish(pixel, 1));
+    let tiling = if scattered {
+        task.tiling(Shape::Square, [block * cells, 1], finish)?
     } else {
-        SHORT_TILE
+        let dst = Run { len: SHORT_TILE / (cell * planes.len), block: LINE / LANE * block * cells };
+        finish(Tiler::new(nest, Goal { dst, src: Run { len: 1, block: 1 }, bytes: None }))?
     };
-    let tiling = tiler.finish(rows, planes.len, bytes);
-    // One long, aligned run fills whole lines in order by itself, and is faster with no stage.
-    // Several planes would each leave a line half written, which can halve the speed.
-    let mut steps = tiling.down.axes.iter().copied().chain(tiling.columns.part(true));
-    let streams = task.streams(&tiling)
-        && task.converter.is_none()
-        && planes.len == 1
-        && program.store_count() <= 4
-        && (group.dst_end() as usize).is_multiple_of(LANE)
-        && tiling.next_row as usize >= SHORT_TILE
-        && steps.all(|axis| axis.len == 1 || axis.dst % LANE as isize == 0);
+    // Long, aligned runs fill whole lines in order by themselves, and are faster with no stage.
+    let in_order = match planes.len {
+        1 => (group.dst_end() as usize).is_multiple_of(LANE),
+        // Planes that lie whole pages apart hold each other up.
+        len => group.dst_end() as usize == LANE && loads == len && planes.dst % 4096 != 0,
+    };
+    let steps = tiling.walk.iter().chain(tiling.tile.columns()).map(|axis| axis.dst);
+    let streaming = task.may_stream_directly()
+        && !scattered
+        && in_order
+        && loads.max(program.store_count()) <= 4
+        && task.on_lines(steps);
+    let stores = if streaming { Stores::Direct { streaming } } else { task.stores(&tiling) };
+    program.prepare(&tiling.tile);
     let kernel = Kernel {
         reads: Reads::Groups(planes.len),
         block,
-        direct: streams || task.is_direct(&tiling),
-        streams,
-        shuffle: Some(Box::new(program)),
-        ..Kernel::new("shuffle", tiling.cell, Some(fill))
+        prefetch: !streaming,
+        grain: [LINE / LANE * block * 4, 1],
+        program: Some(Arc::new(program)),
+        ..Kernel::new("shuffle", Some(fill), stores)
     };
     task.proposal(cost, tiling, kernel)
 }
@@ -187,54 +198,132 @@ impl<const LOADS: usize, const STORES: usize> Routine for Groups<LOADS, STORES> 
 
     #[inline(always)]
     unsafe fn run<V: Vector>(step: &Step<'_>) {
-        let Some(program) = &step.kernel.shuffle else { return };
-        let (group, first) = (program.group, step.tile.wrapping_offset(step.reads[0].src));
-        let (src_step, dst_step) = (group.src * group.len as isize, group.dst_end() as usize);
-        let loads: [_; LOADS] = from_fn(|i| first.wrapping_offset(program.loads[i]));
-        for pass in blocks(0..program.stores.len(), STORES) {
-            let stores = &program.stores[pass..][..STORES];
-            let outs: [_; STORES] = from_fn(|i| step.slot(stores[i].0).wrapping_add(stores[i].1));
-            let ends = [step.rows.start, step.rows.end].map(|row| row * group.dst as usize);
-            let mut places = outs.iter().map(|out| out.addr()).chain(ends).chain([dst_step]);
-            let streams = step.kernel.streams && places.all(|place| place.is_multiple_of(LANE));
+        let &Program { group, planes, ref loads, ref stores, .. } = step.program();
+        let streams = step.kernel.stores == Stores::Direct { streaming: true }
+            && [step.rows.start, step.rows.end].map(|row| row % (group.len * LINE / LANE))
+                == [0; 2];
+        let (src_step, dst_step) = (group.src * group.len as isize, group.dst_end());
+        for pass in blocks(0..stores.len(), STORES) {
+            let stores = &stores[pass..][..STORES];
             // SAFETY: the contract of `Step`, which has at least a block of rows. Each window lies
             // inside one piece of its own group, and a piece has gaps only if they are readable.
+            // A kernel that streams has columns that start on lines, and groups of whole lanes.
             unsafe {
                 let mut shuffles = [[V::splat(&[0; LANE]); LOADS]; STORES];
                 for (shuffles, store) in shuffles.iter_mut().zip(stores) {
-                    for (shuffle, indices) in shuffles.iter_mut().zip(&store.2) {
+                    for (shuffle, indices) in shuffles.iter_mut().zip(&store.shuffles) {
                         *shuffle = V::splat(indices);
                     }
                 }
-                for row in blocks(step.rows.clone(), group.len * V::LANES) {
-                    let (src, dst) = (row as isize * group.src, row * group.dst as usize);
-                    let mut windows = shuffles[0];
-                    if src_step == LANE as isize {
-                        unroll!(i < LOADS, { windows[i] = V::load(loads[i].offset(src)) });
-                    } else {
-                        unroll!(i < LOADS, {
-                            windows[i] = V::load_lanes(|lane| {
-                                loads[i].offset(src + lane as isize * src_step)
-                            })
-                        });
+                for read in step.reads.clone() {
+                    let first = step.tile.wrapping_offset(step.tables.reads[read]);
+                    let target =
+                        |store: &Store| step.tables.targets[read * planes.len + store.plane];
+                    let column = Column {
+                        loads: from_fn(|i| first.wrapping_offset(loads[i])),
+                        outs: from_fn(|i| {
+                            step.out.wrapping_offset(target(&stores[i]) + stores[i].at as isize)
+                        }),
+                        shuffles: &shuffles,
+                        group,
+                    };
+                    // Whole vectors on one side are worth their own loop for splits and merges.
+                    let (rows, square) = (step.rows.clone(), LOADS == STORES && LOADS > 1);
+                    match (streams, square && dst_step == LANE as isize) {
+                        (true, true) => column.stream_planes(rows),
+                        (true, false) if LOADS <= 4 => column.run::<false, STREAM>(rows),
+                        (_, true) => column.run::<false, WHOLE>(rows),
+                        _ if square && src_step == LANE as isize => {
+                            column.run::<true, BY_LANE>(rows)
+                        }
+                        _ => column.run::<false, BY_LANE>(rows),
                     }
-                    let mut results = [V::splat(&[0; LANE]); STORES];
-                    for store in 0..STORES {
-                        for load in 0..LOADS {
-                            results[store] =
-                                results[store].or(windows[load].shuffle(shuffles[store][load]));
+                }
+            }
+        }
+    }
+}
+
+/// Ways to store a vector.
+const BY_LANE: u8 = 0;
+const WHOLE: u8 = 1;
+const STREAM: u8 = 2;
+
+/// The windows of a column's first group. Its methods need those of all their rows to be valid.
+struct Column<'a, V, const LOADS: usize, const STORES: usize> {
+    loads: [*const u8; LOADS],
+    outs: [*mut u8; STORES],
+    shuffles: &'a [[V; LOADS]; STORES],
+    group: Axis,
+}
+
+impl<V: Vector, const LOADS: usize, const STORES: usize> Column<'_, V, LOADS, STORES> {
+    /// The output of one group in each lane, from `at` on. `ADJACENT` groups are a lane apart.
+    #[inline(always)]
+    unsafe fn shuffled<const ADJACENT: bool>(&self, at: isize) -> [V; STORES] {
+        let step = self.group.src * self.group.len as isize;
+        // SAFETY: the caller vouches for the windows and the tier.
+        unsafe {
+            let mut results = [V::splat(&[0; LANE]); STORES];
+            for (i, load) in self.loads.iter().enumerate() {
+                let window = match ADJACENT {
+                    true => V::load(load.offset(at)),
+                    false => V::load_lanes(|lane| load.offset(at + lane as isize * step)),
+                };
+                for (result, shuffles) in results.iter_mut().zip(self.shuffles) {
+                    *result = result.or(window.shuffle(shuffles[i]));
+                }
+            }
+            results
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn run<const ADJACENT: bool, const STORE: u8>(&self, rows: Range<usize>) {
+        let (block, step) = (self.group.len * V::LANES, self.group.dst_end());
+        let mut top = rows.start;
+        // Once for the whole blocks, and again for a last one that overlaps them.
+        loop {
+            let mut at = Offset::default().moved(self.group, top as isize);
+            while top + block <= rows.end {
+                // SAFETY: the caller vouches for the windows and the tier.
+                unsafe {
+                    for (result, out) in
+                        self.shuffled::<ADJACENT>(at.src).into_iter().zip(self.outs)
+                    {
+                        let lanes = |lane| out.offset(at.dst + lane as isize * step);
+                        match STORE {
+                            STREAM => result.stream_lanes(lanes),
+                            WHOLE => result.store(lanes(0)),
+                            _ => result.store_lanes(lanes),
                         }
                     }
-                    if streams {
-                        unroll!(i < STORES, {
-                            results[i].stream_lanes(|lane| outs[i].add(dst + lane * dst_step))
-                        });
-                    } else if dst_step == LANE {
-                        unroll!(i < STORES, { results[i].store(outs[i].add(dst)) });
-                    } else {
-                        unroll!(i < STORES, {
-                            results[i].store_lanes(|lane| outs[i].add(dst + lane * dst_step))
-                        });
+                }
+                (top, at) = (top + block, at.moved(self.group, block as isize));
+            }
+            if top == rows.end {
+                return;
+            }
+            top = rows.end - block;
+        }
+    }
+
+    /// Writes a whole line of each plane at a time, or they would push each other out.
+    #[inline(always)]
+    unsafe fn stream_planes(&self, rows: Range<usize>) {
+        let block = self.group.len * V::LANES;
+        for top in rows.step_by(self.group.len * LINE / LANE) {
+            let at = Offset::default().moved(self.group, top as isize);
+            // SAFETY: the caller vouches for the windows and the tier, and the rows are whole lines.
+            unsafe {
+                let mut line = [[V::splat(&[0; LANE]); STORES]; LINE / LANE];
+                for (i, results) in line[..LINE / V::BYTES].iter_mut().enumerate() {
+                    *results =
+                        self.shuffled::<false>(at.moved(self.group, (i * block) as isize).src);
+                }
+                for (plane, out) in self.outs.iter().enumerate() {
+                    for (i, results) in line[..LINE / V::BYTES].iter().enumerate() {
+                        results[plane].stream(out.offset(at.dst).add(i * V::BYTES));
                     }
                 }
             }

@@ -111,6 +111,17 @@ impl Tier {
         }
     }
 
+    /// As [`compile`](Self::compile), for a routine that has use for one lane only.
+    pub(crate) fn compile_narrow<R: Routine>(self) -> Compiled<R> {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Sse2 | Self::Avx2 | Self::Avx512 => baseline::<R, x86::Sse2>,
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => baseline::<R, neon::Neon>,
+            _ => baseline::<R, portable::Lanes<1>>,
+        }
+    }
+
     #[inline]
     pub(crate) fn lanes(self) -> usize {
         match self {
