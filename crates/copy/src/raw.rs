@@ -1,7 +1,6 @@
 //! The one entry under every copy: pointers, layouts and types.
 
 use std::mem::MaybeUninit;
-use std::ops::Range;
 
 use restride_dtype::DType;
 use restride_layout::{Layout, Order};
@@ -51,9 +50,14 @@ impl<'a> RawDestination<'a> {
     }
 }
 
-fn addresses(base: *const u8, layout: &Layout, dtype: DType) -> Range<usize> {
-    let span = layout.span();
-    base.addr() + span.start * dtype.size()..base.addr() + span.end * dtype.size()
+/// Whether the spans of two arrays, each after its own base address, have bytes in common.
+#[inline]
+pub(crate) fn spans_meet(arrays: [(usize, &Layout, DType); 2]) -> bool {
+    let [a, b] = arrays.map(|(base, layout, dtype)| {
+        let span = layout.span();
+        base + span.start * dtype.size()..base + span.end * dtype.size()
+    });
+    a.start < b.end && b.start < a.end
 }
 
 /// Copies `src` to `dst`, broadcasting and converting it. Gaps in `dst` are never written.
@@ -74,11 +78,13 @@ pub unsafe fn copy_raw(
     conversion: &Conversion,
 ) -> Result<()> {
     dst.layout.check_disjoint()?;
-    let read = addresses(src.base, src.layout, src.dtype);
-    let written = addresses(dst.base, dst.layout, dst.dtype);
+    let overlap = spans_meet([
+        (src.base.addr(), src.layout, src.dtype),
+        (dst.base.addr(), dst.layout, dst.dtype),
+    ]);
     // SAFETY: the caller's contract, and the layout was checked.
     unsafe {
-        if read.start < written.end && written.start < read.end {
+        if overlap {
             copy_through_temporary(src, dst, conversion)
         } else {
             copy_disjoint(src, dst, conversion)

@@ -38,7 +38,7 @@ fn short_axes_of_every_count() {
         let width = if channels < 5 && !cfg!(miri) { 4096 } else { rng.usize(200..1500) };
         let pixels = Layout::row_major([3, width, channels]).unwrap();
         let planes = Layout::row_major([channels, 3, pixels.shape()[1]]).unwrap();
-        let step = restride_copy::layout::SliceRange::from(..).step(2);
+        let step = restride_copy::layout::SliceRange::from(..).with_step(2);
         let sources = [
             pixels.clone().permute([2, 0, 1]),
             planes.permute([1, 2, 0]),

@@ -1,4 +1,5 @@
 use core::fmt;
+use core::hash::{Hash, Hasher};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -45,6 +46,12 @@ impl PartialEq for Bool {
 }
 
 impl Eq for Bool {}
+
+impl Hash for Bool {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.get().hash(state);
+    }
+}
 
 impl PartialEq<bool> for Bool {
     #[inline]

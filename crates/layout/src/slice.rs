@@ -39,7 +39,7 @@ macro_rules! s {
         $crate::s!(@[$($done,)* $crate::SliceItem::NewAxis,] $($($rest)*)?)
     };
     (@[$($done:expr,)*] $range:expr; $step:expr $(, $($rest:tt)*)?) => {
-        $crate::s!(@[$($done,)* $crate::SliceRange::from($range).step($step).into(),] $($($rest)*)?)
+        $crate::s!(@[$($done,)* $crate::SliceRange::from($range).with_step($step).into(),] $($($rest)*)?)
     };
     (@[$($done:expr,)*] $item:expr $(, $($rest:tt)*)?) => {
         $crate::s!(@[$($done,)* $crate::SliceItem::from($item),] $($($rest)*)?)
@@ -81,7 +81,7 @@ impl SliceRange {
     /// The same bounds with another step.
     #[inline]
     #[must_use]
-    pub fn step(self, step: impl Integer) -> Self {
+    pub fn with_step(self, step: impl Integer) -> Self {
         Self { step: clamp(step), ..self }
     }
 

@@ -1,4 +1,5 @@
 use restride_copy::CopyError;
+use restride_dlpack::DlpackError;
 use restride_dtype::{DType, DTypeError};
 use restride_layout::LayoutError;
 use restride_storage::AllocError;
@@ -23,7 +24,7 @@ pub enum Error {
     #[error(transparent)]
     Copy(CopyError),
     #[error(transparent)]
-    Dlpack(#[from] restride_dlpack::DlpackError),
+    Dlpack(DlpackError),
     #[cfg(feature = "opencl")]
     #[error(transparent)]
     OpenCl(#[from] restride_storage::opencl::OpenClError),
@@ -57,6 +58,15 @@ impl From<ViewError> for Error {
         match error {
             ViewError::Layout(error) => error.into(),
             error => Self::View(error),
+        }
+    }
+}
+
+impl From<DlpackError> for Error {
+    fn from(error: DlpackError) -> Self {
+        match error {
+            DlpackError::Layout(error) => error.into(),
+            error => Self::Dlpack(error),
         }
     }
 }

@@ -87,6 +87,13 @@ unsafe impl<T: Sync, const N: usize> Send for Ranked<'_, T, N> {}
 // SAFETY: as above.
 unsafe impl<T: Sync, const N: usize> Sync for Ranked<'_, T, N> {}
 
+impl<T, const N: usize> Clone for Ranked<'_, T, N> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(Grid { ..self.0 }, PhantomData)
+    }
+}
+
 impl<'a, T, const N: usize> Ranked<'a, T, N> {
     #[inline]
     pub(crate) fn new(view: &View<'a, T>) -> Result<Self> {
@@ -162,6 +169,16 @@ impl<'a, T, const N: usize> RankedMut<'a, T, N> {
     #[inline]
     pub fn strides(&self) -> [isize; N] {
         self.0.strides
+    }
+
+    /// The element at `index`.
+    ///
+    /// # Errors
+    /// If the index is out of range.
+    #[inline]
+    pub fn get(&self, index: [usize; N]) -> Result<&T> {
+        // SAFETY: V1.
+        self.0.get(index).map(|element| unsafe { element.as_ref() })
     }
 
     /// The element at `index`, for writing.

@@ -222,6 +222,16 @@ impl<'a, T> IntoIterator for ViewMut<'a, T> {
     }
 }
 
+impl<'a, T> IntoIterator for &'a mut ViewMut<'_, T> {
+    type Item = &'a mut T;
+    type IntoIter = IterMut<'a, T>;
+
+    #[inline]
+    fn into_iter(self) -> IterMut<'a, T> {
+        self.iter_mut()
+    }
+}
+
 impl<T: PartialEq<U>, U> PartialEq<ViewMut<'_, U>> for ViewMut<'_, T> {
     fn eq(&self, other: &ViewMut<'_, U>) -> bool {
         self.view() == other.view()

@@ -17,6 +17,7 @@ use self::program::Program;
 use self::schedule::Schedule;
 use crate::conversion::Rule;
 use crate::nest::Nest;
+use crate::raw::spans_meet;
 use crate::{Conversion, Result, Tuning};
 
 /// A family of device kernels. By default each device gets the one that suits it.
@@ -65,12 +66,8 @@ impl<'a> Operand<'a> {
 
     /// Whether the two may have bytes in common.
     fn meets(self, other: Self) -> bool {
-        let [(a, a_start, a_end), (b, b_start, b_end)] =
-            [self, other].map(|Self { buffer, layout, dtype }| {
-                let ((allocation, base), span) = (buffer.origin(), layout.span());
-                (allocation, base + span.start * dtype.size(), base + span.end * dtype.size())
-            });
-        a == b && a_start < b_end && b_start < a_end
+        let locate = |Self { buffer, layout, dtype }| (buffer.origin().1, layout, dtype);
+        self.buffer.origin().0 == other.buffer.origin().0 && spans_meet([self, other].map(locate))
     }
 }
 

@@ -43,7 +43,7 @@ pub fn arranged(rng: &mut Rng, shape: &[usize], disorder: f32) -> Layout {
     let cuts: Vec<_> = order.iter().map(&mut cut).collect();
     let mut layout = Layout::row_major(cuts.iter().map(|cut| cut.0).collect::<Vec<_>>()).unwrap();
     for (axis, (_, margin, step, flip)) in cuts.into_iter().enumerate() {
-        layout = layout.slice_axis(axis, SliceRange::from(margin..).step(step)).unwrap();
+        layout = layout.slice_axis(axis, SliceRange::from(margin..).with_step(step)).unwrap();
         layout = if flip { layout.flip(axis).unwrap() } else { layout };
     }
     let back: Vec<_> =
