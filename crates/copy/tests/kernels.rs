@@ -45,6 +45,25 @@ fn whole_lines_stream_with_no_stage() {
 }
 
 #[test]
+fn wide_cells_stream_from_wherever_their_lines_start() {
+    check::<8>(view(&[131, 701], &s![..;-1], &[1, 0]), "lines", "direct, streaming");
+    check::<16>(
+        view(&[17, 19, 9, 37], &s![..., ..;-1], &[3, 2, 1, 0]),
+        "lines",
+        "direct, streaming",
+    );
+}
+
+#[test]
+fn a_source_too_large_to_measure_is_planned() {
+    let shape = [1 << (usize::BITS / 3 - 1); 3];
+    let far = 1 << (usize::BITS / 3 + 6);
+    let src = Layout::from_strides(shape, [far + 1, far, 64]).unwrap();
+    let plan = Plan::<u8>::copy(&src, &Layout::row_major(shape).unwrap()).unwrap();
+    assert!(plan.run(&[0], &mut [0]).is_err());
+}
+
+#[test]
 fn ragged_lines_are_carried_from_tile_to_tile() {
     check::<1>(view(&[901, 555], &[], &[1, 0]), "transpose", "streaming");
     check::<3>(view(&[401, 333], &s![..;-1], &[1, 0]), "transpose", "streaming");

@@ -13,8 +13,8 @@ const PIECE: usize = 512;
 /// How finished bytes reach the destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stores {
-    /// The kernel writes them itself, and there is no stage. To stream, it must have a
-    /// destination that starts on a cache line.
+    /// The kernel writes them itself, and there is no stage. If it streams, it may count on
+    /// the destination being as [aligned](super::task::Task::aligned) as its task said.
     Direct {
         streaming: bool,
     },

@@ -77,14 +77,14 @@ impl Route {
     ) -> Option<Self> {
         // Bytes between nearby cells come with their cache lines.
         let lines = Pieces::new(nest.axes.iter().copied(), nest.cell, LINE);
-        let skipped = (count(&lines.rest) * lines.len).saturating_sub(nest.bytes());
+        let skipped = count(&lines.rest).saturating_mul(lines.len).saturating_sub(nest.bytes());
         let task = Task {
             nest,
             // A source with no gaps has none to keep out of.
             gaps_readable: gaps_readable
                 || Pieces::new(nest.axes.clone(), nest.cell, 0).rest.is_empty(),
             tier: tuning.tier,
-            far: traffic + skipped >= tuning.stream_threshold,
+            far: traffic.saturating_add(skipped) >= tuning.stream_threshold,
             limit,
             aligned: true,
             converter,

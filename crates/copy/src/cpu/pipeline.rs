@@ -55,14 +55,14 @@ impl Pipeline {
         }))
     }
 
-    /// Whether it was planned for a destination that starts on a cache line.
+    /// Whether it may have made use of an aligned task.
     pub fn needs_alignment(&self) -> bool {
         self.kernel.stores.need_alignment()
     }
 
     /// # Safety
-    /// C1, for the task that the pipeline was planned for. If it [needs
-    /// alignment](Self::needs_alignment), the nest starts on a cache line of `output`.
+    /// C1, for the task that the pipeline was planned for. If that was aligned, and it
+    /// [needs to be](Self::needs_alignment), the nest starts on a cache line of `output`.
     pub unsafe fn run(&self, src: *const u8, output: Output<'_>) {
         let (run, buffers) = (self.tier.compile::<Tiles>(), &Buffers { src, output });
         // SAFETY: C1 to C3.

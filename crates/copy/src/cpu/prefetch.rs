@@ -2,9 +2,9 @@
 
 use super::kernels::Kernel;
 use super::simd::{LINE, prefetch};
-use super::task::Task;
+use super::task::{MOST_ENTRIES, Task};
 use super::tiling::{Pieces, Tile};
-use crate::nest::{Axis, offsets};
+use crate::nest::{Axis, count, offsets};
 
 /// Memory serves several runs side by side faster than one after the other.
 const ABREAST: usize = 4;
@@ -22,15 +22,19 @@ pub fn lines(tile: &Tile, kernel: &Kernel, task: &Task<'_>) -> [Vec<isize>; 2] {
     [source, destination].map(Option::unwrap_or_default)
 }
 
-/// An offset in each line that the loops read, whatever their alignment.
+/// An offset in each line that the loops read, whatever their alignment, unless they are too many.
 fn covering(axes: impl Iterator<Item = Axis>, cell: usize) -> Vec<isize> {
     let Pieces { start, mut len, mut rest } = Pieces::new(axes, cell, LINE);
     if len >= LONG_RUN {
         len = len.div_ceil(ABREAST);
         rest.insert(0, Axis { len: ABREAST, src: len as isize, dst: 0 });
     }
-    let pieces = offsets(&rest);
-    let mut lines = Vec::with_capacity(pieces.len() * (len / LINE + 2));
+    // A conversion can make a tile many times larger than it was planned to be.
+    let most = count(&rest) * (len / LINE + 2);
+    if most > 3 * MOST_ENTRIES {
+        return Vec::new();
+    }
+    let (pieces, mut lines) = (offsets(&rest), Vec::with_capacity(most));
     for group in pieces.chunks(ABREAST) {
         for at in (0..len).step_by(LINE).chain([len - 1]) {
             lines.extend(group.iter().map(|piece| start + piece.src + at as isize));

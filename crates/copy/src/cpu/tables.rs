@@ -8,7 +8,7 @@ use super::kernels::{Kernel, Reads};
 use super::prefetch;
 use super::simd::LANE;
 use super::stage::{self, Image};
-use super::task::Task;
+use super::task::{MOST_ENTRIES, Task};
 use super::tiling::{Pieces, Tile};
 use crate::nest::{Offset, count, offsets};
 
@@ -16,6 +16,9 @@ use crate::nest::{Offset, count, offsets};
 const TURN: usize = 1024;
 /// About how many bytes a strip holds, so that two stay in the first-level cache.
 const STRIP: usize = 8 << 10;
+
+/// The target of a slot whose column an earlier read has. No byte may stream twice.
+const REPEATED: isize = isize::MIN;
 
 /// Some reads of a tile, which fill the stage once.
 #[derive(Clone, Debug)]
@@ -47,7 +50,7 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// The tables for `tile`, or `None` if the kernel would have to read what it may not.
+    /// The tables for `tile`, or `None` if the kernel's windows do not suit it after all.
     pub fn new(tile: Tile, kernel: &Kernel, task: &Task<'_>) -> Option<Self> {
         let (ahead, run) = (prefetch::lines(&tile, kernel, task), tile.depth());
         let mut tables = Self { tile, ahead, run, ..Self::default() };
@@ -93,7 +96,7 @@ impl Tables {
     /// Covers the columns with windows of one lane, and says whether any sticks out past them.
     ///
     /// A window that would is moved back over its neighbour instead, where it can be. In strips
-    /// that drains some columns twice, so it is done only to keep out of the gaps.
+    /// that wastes the slots that it repeats, so it is done only to keep out of the gaps.
     fn place_windows(
         &mut self,
         columns: &[Offset],
@@ -112,6 +115,7 @@ impl Tables {
         self.reads.reserve(columns.len() / slots + 1);
         self.targets.reserve(columns.len() + slots);
         while next < columns.len() {
+            let done = if in_strips { next } else { 0 };
             if !gaps_readable || columns[next].src + LANE as isize > end {
                 let movable = !(gaps_readable && in_strips);
                 match (next.saturating_sub(slots - 1)..=next).rev().find(is_full) {
@@ -126,8 +130,12 @@ impl Tables {
                 let column =
                     columns.get(next).filter(|column| column.src == first.src + slot * cell);
                 next += usize::from(column.is_some());
-                column.unwrap_or(&first).dst
+                if next <= done { REPEATED } else { column.unwrap_or(&first).dst }
             }));
+            // Overlapping sources can leave most slots empty.
+            if self.targets.len() > 4 * MOST_ENTRIES {
+                return None;
+            }
         }
         Some(overhangs)
     }
@@ -136,6 +144,7 @@ impl Tables {
     fn cut_strips(&mut self, kernel: &Kernel, far: bool) {
         let (slots, carry) = (self.targets.len() / self.reads.len(), kernel.stores.carry());
         let pitch = stage::pitch(carry + self.run + kernel.overrun);
+        let spare = if self.targets.contains(&REPEATED) { pitch } else { 0 };
         let width = match far {
             true => (STRIP * self.reads.len() / self.tile.bytes()).max(1),
             false => self.reads.len(),
@@ -146,16 +155,18 @@ impl Tables {
             for targets in self.targets[reads.start * slots..reads.end * slots].chunks_mut(slots) {
                 let first = targets[0];
                 for slot in 0..slots {
-                    if slot > 0 && targets[slot] == first {
+                    if targets[slot] == REPEATED {
+                        targets[slot] = 0;
+                    } else if slot > 0 && targets[slot] == first {
                         targets[slot] = targets[0];
                     } else {
-                        let src = (carry + (self.runs.len() - runs) * pitch) as isize;
+                        let src = (spare + carry + (self.runs.len() - runs) * pitch) as isize;
                         self.runs
                             .push(Offset { src, dst: std::mem::replace(&mut targets[slot], src) });
                     }
                 }
             }
-            self.stage_bytes = self.stage_bytes.max((self.runs.len() - runs) * pitch);
+            self.stage_bytes = self.stage_bytes.max(spare + (self.runs.len() - runs) * pitch);
             self.add_strip(kernel, far, reads, runs..self.runs.len());
         }
     }

@@ -13,7 +13,7 @@ use crate::nest::{Axis, Nest, count};
 /// How many bytes a tile holds, if its kernel reads the source in order.
 pub const SHORT_TILE: usize = 8 << 10;
 /// The most entries in any table of a tile.
-const MOST_ENTRIES: usize = 4096;
+pub const MOST_ENTRIES: usize = 3072;
 
 #[derive(Clone, Copy)]
 pub struct Task<'a> {
@@ -111,7 +111,7 @@ impl Task<'_> {
         self.may_stream_directly()
             && tiling.tile.is_dense()
             && self.on_lines(steps.chain(tiling.sizes().map(|tile| tile.depth() as isize)))
-            && spread(&tiling.tile, pass) >= 4
+            && spreads_writes(&tiling.tile, pass)
     }
 
     /// How these tiles are best written, by a kernel that can do without the stage.
@@ -162,16 +162,17 @@ impl Task<'_> {
     }
 }
 
-/// About how many of the eight lines in every 512 bytes a few hundred successive writes fall on.
+/// Whether a few hundred successive writes, `pass` bytes to each column, fall on at least four of
+/// the eight lines in every 512 bytes.
 ///
 /// AMD processors choose the way to memory by that, and each way takes a quarter of what a core
 /// can stream. Columns that are a multiple of 512 bytes apart all take the same one.
-fn spread(tile: &Tile, pass: usize) -> usize {
+pub fn spreads_writes(tile: &Tile, pass: usize) -> bool {
     let (mut columns, mut steps) = (1, 8 * LINE as isize);
     for axis in tile.columns() {
         steps |= if columns < 64 { axis.dst } else { 0 };
         columns *= axis.len;
     }
     let lines = tile.depth().min(pass * 384usize.div_ceil(columns)) / LINE;
-    ((8 * LINE) >> steps.trailing_zeros()) * lines
+    ((8 * LINE) >> steps.trailing_zeros().max(LINE.ilog2())) * lines >= 4
 }

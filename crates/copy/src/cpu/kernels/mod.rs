@@ -3,6 +3,7 @@
 //! A kernel is one file with a `propose` function, and one line in [`cheapest`] here.
 
 mod gather;
+mod lines;
 mod pixels;
 mod runs;
 mod shuffle;
@@ -24,6 +25,7 @@ pub fn cheapest(task: &Task<'_>) -> Option<Proposal> {
         runs::propose,
         splat::propose,
         transpose::propose,
+        lines::propose,
         shuffle::propose,
         pixels::propose,
         gather::propose,
