@@ -41,7 +41,7 @@ fn whole_lines_stream_with_no_stage() {
     check::<16>(view(&[20, 2100], &[], &[1, 0]), "transpose", direct);
     check::<4>(view(&[23, 210, 48], &[], &[1, 0, 2]), "gather", direct);
     check::<4>(view(&[3, 10_003], &[], &[1, 0]), "shuffle", direct);
-    check::<2>(view(&[20_000, 4], &[], &[1, 0]), "shuffle", direct);
+    check::<2>(view(&[20_000, 3], &[], &[1, 0]), "shuffle", direct);
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn wide_cells_stream_from_wherever_their_lines_start() {
 }
 
 #[test]
-fn a_source_too_large_to_measure_is_planned() {
+fn overlapping_rows_of_any_size_are_planned() {
     let shape = [1 << (usize::BITS / 3 - 1); 3];
     let far = 1 << (usize::BITS / 3 + 6);
     let src = Layout::from_strides(shape, [far + 1, far, 64]).unwrap();
@@ -70,6 +70,11 @@ fn ragged_lines_are_carried_from_tile_to_tile() {
     check::<4>(view(&[41, 13, 7, 45], &s![.., .., ..;-1], &[3, 0, 2, 1]), "transpose", "streaming");
     check::<8>(view(&[37, 61, 3, 19], &s![..., ..;-1], &[1, 0, 3, 2]), "gather", "streaming");
     check::<41>(view(&[203, 77], &[], &[1, 0]), "gather", "streaming");
+}
+
+#[test]
+fn the_last_tile_of_whole_lines_may_be_ragged() {
+    check::<1>(view(&[100_003], &[], &[0]), "runs", "streaming");
 }
 
 #[test]

@@ -160,14 +160,26 @@ pub unsafe fn stream_run<V: Vector>(src: *const u8, dst: *mut u8, len: usize) {
             done = len.min(dst.addr().wrapping_neg() % LINE);
             store_part(src, dst, done);
         }
-        while done + LINE <= len {
-            for at in (0..LINE).step_by(V::BYTES) {
-                V::load(src.add(done + at)).stream(dst.add(done + at));
-            }
-            done += LINE;
-        }
+        let lines = (len - done) / LINE;
+        stream_lines::<V>(src.add(done), dst.add(done), lines);
+        done += lines * LINE;
         if done < len {
             store_part(src.add(done), dst.add(done), len - done);
+        }
+    }
+}
+
+/// # Safety
+/// As for [`stream_run`], and `dst` starts a line.
+#[inline(always)]
+pub unsafe fn stream_lines<V: Vector>(mut src: *const u8, mut dst: *mut u8, lines: usize) {
+    for _ in 0..lines {
+        // SAFETY: the caller's contract.
+        unsafe {
+            for at in (0..LINE).step_by(V::BYTES) {
+                V::load(src.add(at)).stream(dst.add(at));
+            }
+            (src, dst) = (src.add(LINE), dst.add(LINE));
         }
     }
 }

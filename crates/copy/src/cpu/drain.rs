@@ -1,10 +1,11 @@
 //! Emptying the stage into the destination, a little at a time.
 
 use super::carry::Carried;
-use super::cells::{store_run, stream_run};
+use super::cells::{store_run, stream_lines, stream_run};
 use super::convert::Chunk;
 use super::output::Output;
-use super::simd::{LINE, Vector, prefetch};
+use super::simd::{Compiled, LINE, Routine, Vector, prefetch};
+use crate::Tier;
 use crate::nest::{Axis, Offset};
 
 /// How many bytes are written at a time. A conversion does twice as many, to pay for its call.
@@ -23,7 +24,7 @@ pub enum Stores {
     Streaming {
         /// The bytes that are carried, and that the stage has room for before each run.
         carry: usize,
-        /// Whether the plan counts on runs that are whole lines, which only speed depends on.
+        /// Whether the runs of most tiles are whole lines, given the alignment that the task said.
         aligned: bool,
     },
     /// Cell by cell, this far apart.
@@ -50,75 +51,18 @@ impl Stores {
 /// A strip that waits to be written.
 #[derive(Clone, Copy)]
 pub struct Backlog<'a> {
-    runs: &'a [Offset],
+    pub runs: &'a [Offset],
     /// The bytes of each run.
-    run: usize,
+    pub run: usize,
     /// What the runs count from, on each side.
-    from: *const u8,
-    position: isize,
-    carried: Carried,
-    /// How many runs have been written, and how much of the next.
-    finished: usize,
-    done: usize,
-    /// How many more bytes may be written for now.
-    credit: isize,
+    pub from: *const u8,
+    pub position: isize,
+    pub carried: Carried,
+    /// Whether each run is whole cache lines even with nothing carried.
+    pub aligned: bool,
 }
 
-/// A part of a run.
-struct Piece {
-    src: *const u8,
-    position: isize,
-    len: usize,
-}
-
-impl<'a> Backlog<'a> {
-    pub const NONE: Self =
-        Self::new(&[], 0, std::ptr::null(), 0, Carried { start: false, end: false });
-
-    #[inline(always)]
-    pub const fn new(
-        runs: &'a [Offset],
-        run: usize,
-        from: *const u8,
-        position: isize,
-        carried: Carried,
-    ) -> Self {
-        Self { runs, run, from, position, carried, finished: 0, done: 0, credit: 0 }
-    }
-
-    #[inline(always)]
-    pub fn bytes(&self) -> usize {
-        self.runs.len() * self.run
-    }
-
-    /// The next `size` bytes of a run, or all that is left of it if that is under twice as much.
-    #[inline(always)]
-    fn next(&mut self, size: usize) -> Option<Piece> {
-        let run = self.runs.get(self.finished).filter(|_| self.credit > 0)?;
-        let (done, mut len) = (self.done as isize, self.run - self.done);
-        if len < 2 * size {
-            (self.finished, self.done) = (self.finished + 1, 0);
-        } else {
-            (len, self.done) = (size, self.done + size);
-        }
-        self.credit -= len as isize;
-        let src = self.from.wrapping_offset(run.src + done);
-        Some(Piece { src, position: self.position + run.dst + done, len })
-    }
-
-    /// As [`next`](Self::next), with both ends moved back to the start of a line where they can
-    /// be. `slack` gives the source bytes from the start of a position's line up to it.
-    #[inline(always)]
-    fn next_lines(&mut self, size: usize, slack: impl Fn(isize) -> usize) -> Option<Piece> {
-        let moves_start = self.done != 0 || self.carried.start;
-        let Piece { src, position, len } = self.next(size)?;
-        let moves_end = self.done != 0 || self.carried.end;
-        let before = if moves_start { slack(position) } else { 0 };
-        let after = if moves_end { slack(position + len as isize) } else { 0 };
-        let position = position - before as isize;
-        Some(Piece { src: src.wrapping_sub(before), position, len: len + before - after })
-    }
-
+impl Backlog<'_> {
     /// Asks for the lines that runs share with their neighbours, and so cannot stream.
     #[inline(always)]
     pub fn prefetch_edges(&self, output: Output<'_>) {
@@ -137,55 +81,192 @@ impl<'a> Backlog<'a> {
             ask(self.run as isize, -1);
         }
     }
+}
+
+/// How many runs have been written, how much of the next, and how much more may be for now.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    finished: usize,
+    done: usize,
+    credit: isize,
+}
+
+/// A part of a run.
+struct Piece {
+    src: *const u8,
+    position: isize,
+    len: usize,
+}
+
+impl Piece {
+    /// Moves the start back by `before` bytes, and the end by `after`.
+    #[inline(always)]
+    fn moved_back(self, before: usize, after: usize) -> Self {
+        let (src, position) = (self.src.wrapping_sub(before), self.position - before as isize);
+        Self { src, position, len: self.len + before - after }
+    }
+}
+
+impl Progress {
+    /// The next `size` bytes of a run, or all that is left of it if that is under twice as much.
+    #[inline(always)]
+    fn next(&mut self, backlog: &Backlog<'_>, size: usize) -> Option<Piece> {
+        let run = backlog.runs.get(self.finished).filter(|_| self.credit > 0)?;
+        let (done, mut len) = (self.done as isize, backlog.run - self.done);
+        if len < 2 * size {
+            (self.finished, self.done) = (self.finished + 1, 0);
+        } else {
+            (len, self.done) = (size, self.done + size);
+        }
+        self.credit -= len as isize;
+        let src = backlog.from.wrapping_offset(run.src + done);
+        Some(Piece { src, position: backlog.position + run.dst + done, len })
+    }
+
+    /// As [`next`](Self::next), with both ends moved back to the start of a line where they can
+    /// be. `slack` gives the source bytes from the start of a position's line up to it.
+    #[inline(always)]
+    fn next_lines(
+        &mut self,
+        backlog: &Backlog<'_>,
+        size: usize,
+        slack: impl Fn(isize) -> usize,
+    ) -> Option<Piece> {
+        let moves_start = self.done != 0 || backlog.carried.start;
+        let piece = self.next(backlog, size)?;
+        let moves_end = self.done != 0 || backlog.carried.end;
+        let before = if moves_start { slack(piece.position) } else { 0 };
+        let after = if moves_end { slack(piece.position + piece.len as isize) } else { 0 };
+        Some(piece.moved_back(before, after))
+    }
+}
+
+pub struct Drain<'a> {
+    output: Output<'a>,
+    stores: Stores,
+    general: Compiled<General>,
+    backlog: Backlog<'a>,
+    /// Whether the backlog is whole lines, which stream as they are.
+    whole_lines: bool,
+    progress: Progress,
+}
+
+impl<'a> Drain<'a> {
+    #[inline(always)]
+    pub fn new(output: Output<'a>, stores: Stores, tier: Tier) -> Self {
+        let (carried, progress) = Default::default();
+        let backlog = Backlog {
+            runs: &[],
+            run: 0,
+            from: std::ptr::null(),
+            position: 0,
+            carried,
+            aligned: false,
+        };
+        Self {
+            output,
+            stores,
+            general: tier.compile::<General>(),
+            backlog,
+            whole_lines: false,
+            progress,
+        }
+    }
+
+    /// Takes on a strip. The one before must have been written.
+    #[inline(always)]
+    pub fn accept(&mut self, backlog: Backlog<'a>) {
+        let carried = backlog.carried.start && backlog.carried.end;
+        self.whole_lines = self.output.converter.is_none() && (backlog.aligned || carried);
+        (self.backlog, self.progress) = (backlog, Progress::default());
+    }
+
+    /// How many bytes are still to be written.
+    #[inline(always)]
+    pub fn left(&self) -> usize {
+        (self.backlog.runs.len() - self.progress.finished) * self.backlog.run - self.progress.done
+    }
 
     /// Writes about `bytes` more.
     ///
     /// # Safety
     /// C1 and C2 hold, and the bytes of the runs are ready and still in place.
     #[inline(always)]
-    pub unsafe fn drain<V: Vector>(&mut self, output: Output<'_>, stores: Stores, bytes: usize) {
-        let mut work = *self;
-        work.credit += bytes as isize;
-        // SAFETY: the caller's contract, and a converted piece fits a chunk. Each arm is its own
-        // loop, which keeps its state in registers.
+    pub unsafe fn advance<V: Vector>(&mut self, bytes: usize) {
+        let mut progress =
+            Progress { credit: self.progress.credit + bytes as isize, ..self.progress };
+        if self.whole_lines {
+            // The usual case has no call, whose spills would queue up behind the streaming stores.
+            while let Some(Piece { src, position, len }) = progress.next(&self.backlog, PIECE) {
+                let dst = self.output.base.wrapping_offset(position);
+                let before = dst.addr() % LINE;
+                // SAFETY: the caller's contract. What lies before a piece in its line is the end of
+                // the last piece, or has been carried.
+                unsafe {
+                    stream_lines::<V>(src.sub(before), dst.sub(before), (before + len) / LINE)
+                };
+            }
+            self.progress = progress;
+        } else if bytes > 0 {
+            self.progress = progress;
+            // SAFETY: the caller's contract.
+            unsafe { (self.general)((&self.backlog, &mut self.progress, self.output, self.stores)) }
+        }
+    }
+}
+
+/// Drains any backlog.
+struct General;
+
+impl Routine for General {
+    type Args<'a> = (&'a Backlog<'a>, &'a mut Progress, Output<'a>, Stores);
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>((backlog, progress, output, stores): Self::Args<'_>) {
+        let (backlog, mut work) = (&{ *backlog }, *progress);
+        // SAFETY: the contract of `advance`, and a converted piece fits a chunk. Each arm is its
+        // own loop, which keeps its state in registers.
         unsafe {
             match (stores, output.converter) {
                 (Stores::Streaming { .. }, None) => {
                     let at = |position| output.base.wrapping_offset(position);
                     let slack = |position| at(position).addr() % LINE;
-                    while let Some(piece) = work.next_lines(PIECE, slack) {
+                    while let Some(piece) = work.next_lines(backlog, PIECE, slack) {
                         stream_run::<V>(piece.src, at(piece.position), piece.len);
                     }
                 }
                 (Stores::Streaming { .. }, Some(converter)) => {
                     let size = converter.unconverted(2 * PIECE).min(2 * PIECE);
-                    let at = |position| output.at(position);
-                    let slack = |position| converter.unconverted(at(position).addr() % LINE);
+                    let slack = |position| converter.unconverted(output.at(position).addr() % LINE);
                     let mut converted = Chunk::new();
-                    while let Some(Piece { src, position, len }) = work.next_lines(size, slack) {
+                    while let Some(Piece { src, position, len }) =
+                        work.next_lines(backlog, size, slack)
+                    {
                         converter.run(src, converted.as_mut_ptr(), len, position);
                         let len = converter.converted(len as isize) as usize;
-                        stream_run::<V>(converted.as_mut_ptr(), at(position), len);
+                        stream_run::<V>(converted.as_mut_ptr(), output.at(position), len);
                     }
                 }
                 (Stores::Scattered { cell, spacing }, _) => {
-                    while let Some(Piece { src, position, len }) = work.next(usize::MAX / 2) {
+                    while let Some(Piece { src, position, len }) =
+                        work.next(backlog, usize::MAX / 2)
+                    {
                         let cells = Axis { len: len / cell, src: cell as isize, dst: spacing };
                         output.write_cells(src, position, cell, cells);
                     }
                 }
                 (_, Some(converter)) => {
-                    while let Some(Piece { src, position, len }) = work.next(8 * PIECE) {
+                    while let Some(Piece { src, position, len }) = work.next(backlog, 8 * PIECE) {
                         converter.run(src, output.at(position), len, position);
                     }
                 }
                 (_, None) => {
-                    while let Some(Piece { src, position, len }) = work.next(4 * PIECE) {
+                    while let Some(Piece { src, position, len }) = work.next(backlog, 4 * PIECE) {
                         store_run::<V>(src, output.base.offset(position), len);
                     }
                 }
             }
         }
-        (self.finished, self.done, self.credit) = (work.finished, work.done, work.credit);
+        *progress = work;
     }
 }

@@ -44,7 +44,7 @@ use self::pipeline::Pipeline;
 use self::simd::LINE;
 use self::task::Task;
 use self::tiling::Pieces;
-use crate::nest::{Nest, count};
+use crate::nest::Nest;
 use crate::{Conversion, CopyError, Result, Tuning};
 
 /// A planned copy. It holds no addresses.
@@ -75,16 +75,13 @@ impl Route {
         tuning: Tuning,
         limit: f32,
     ) -> Option<Self> {
-        // Bytes between nearby cells come with their cache lines.
-        let lines = Pieces::new(nest.axes.iter().copied(), nest.cell, LINE);
-        let skipped = count(&lines.rest).saturating_mul(lines.len).saturating_sub(nest.bytes());
         let task = Task {
             nest,
             // A source with no gaps has none to keep out of.
             gaps_readable: gaps_readable
                 || Pieces::new(nest.axes.clone(), nest.cell, 0).rest.is_empty(),
             tier: tuning.tier,
-            far: traffic.saturating_add(skipped) >= tuning.stream_threshold,
+            far: traffic >= tuning.stream_threshold,
             limit,
             aligned: true,
             converter,

@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::carry::{Carried, Carries};
-use super::drain::{Backlog, Stores};
+use super::drain::{Backlog, Drain, Stores};
 use super::kernels::{self, Kernel, Proposal, Step};
 use super::loops::Loops;
 use super::output::Output;
@@ -109,7 +109,7 @@ impl Routine for Tiles {
         let mut stages = [0, lines.unwrap_or(0)]
             .map(|line| scratch.as_mut_ptr().wrapping_add(line).cast::<u8>());
         let mut carries = Carries::new(kernel.stores.carry(), sizes);
-        let mut backlog = Backlog::NONE;
+        let mut drain = Drain::new(output, kernel.stores, plan.tier);
         let mut cursor = Cursor::new(&tiling.walk, tiling.start, tiles.start);
         let mut next = (cursor.at, &sizes[tiling.size_at(&cursor.index)]);
         let fits = |(at, tables): (Offset, &Tables)| {
@@ -137,47 +137,39 @@ impl Routine for Tiles {
             for strip in &tables.strips {
                 let out = if kernel.is_staged() { stages[0] } else { output.at(at.dst) };
                 let from = if kernel.is_staged() { out } else { tile };
-                let filling = Backlog::new(
-                    &tables.runs[strip.runs.clone()],
-                    tables.run,
-                    from,
-                    at.dst,
-                    carried,
-                );
-                if let Stores::Streaming { aligned: false, .. } = kernel.stores {
-                    filling.prefetch_edges(output);
+                let (runs, position, aligned) =
+                    (&tables.runs[strip.runs.clone()], at.dst, tables.whole_lines);
+                let backlog = Backlog { runs, run: tables.run, from, position, carried, aligned };
+                if kernel.stores.stream() && !aligned {
+                    backlog.prefetch_edges(output);
                 }
-                let share = backlog.bytes().div_ceil(strip.turns.len());
-                for [rows, reads] in tables.turns[strip.turns.clone()].iter().cloned() {
-                    reading.advance();
-                    writing.advance();
-                    // SAFETY: C1 and C2. The step is as the kernel asked for, and fills one stage
-                    // while the other drains.
-                    unsafe {
+                let share = drain.left().div_ceil(strip.turns.len());
+                let mut step = Step { kernel, tables, tile, out, rows: 0..0, reads: 0..0 };
+                // SAFETY: C1 and C2. Each step is as the kernel asked for. The shares add up to
+                // the whole backlog, so a stage has drained before it is filled again.
+                unsafe {
+                    for turn in &tables.turns[strip.turns.clone()] {
+                        reading.advance();
+                        writing.advance();
                         if let Some(fill) = kernel.fill {
-                            fill(&Step { kernel, tables, tile, out, rows, reads });
+                            [step.rows, step.reads] = turn.clone();
+                            fill(&step);
                         }
-                        if share > 0 {
-                            backlog.drain::<V>(output, kernel.stores, share);
-                        }
+                        drain.advance::<V>(share);
                     }
-                }
-                if carried.start || carried.end {
-                    // SAFETY: the stage holds the strip.
-                    unsafe { carries.exchange(tables, strip.runs.clone(), out) };
-                }
-                backlog = filling;
-                if plan.overlaps {
-                    stages.swap(0, 1);
-                } else {
-                    // SAFETY: as above.
-                    unsafe { backlog.drain::<V>(output, kernel.stores, backlog.bytes()) };
-                    backlog = Backlog::NONE;
+                    if carried.start || carried.end {
+                        carries.exchange(tables, strip.runs.clone(), out);
+                    }
+                    drain.accept(backlog);
+                    match plan.overlaps {
+                        true => stages.swap(0, 1),
+                        false => drain.advance::<V>(drain.left()),
+                    }
                 }
             }
         }
         // SAFETY: as above.
-        unsafe { backlog.drain::<V>(output, kernel.stores, backlog.bytes()) };
+        unsafe { drain.advance::<V>(drain.left()) };
         if kernel.stores.stream() {
             fence();
         }

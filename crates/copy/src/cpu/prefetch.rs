@@ -35,7 +35,9 @@ fn covering(axes: impl Iterator<Item = Axis>, cell: usize) -> Vec<isize> {
         return Vec::new();
     }
     let (pieces, mut lines) = (offsets(&rest), Vec::with_capacity(most));
-    for group in pieces.chunks(ABREAST) {
+    // Runs that nearly continue each other are one stream to the processor, if they stay in order.
+    let close = rest.first().is_some_and(|axis| axis.src.unsigned_abs() < LONG_RUN / 8);
+    for group in pieces.chunks(if close { 1 } else { ABREAST }) {
         for at in (0..len).step_by(LINE).chain([len - 1]) {
             lines.extend(group.iter().map(|piece| start + piece.src + at as isize));
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::kernels::{Kernel, Reads};
 use super::prefetch;
-use super::simd::LANE;
+use super::simd::{LANE, LINE};
 use super::stage::{self, Image};
 use super::task::{MOST_ENTRIES, Task};
 use super::tiling::{Pieces, Tile};
@@ -41,6 +41,8 @@ pub struct Tables {
     /// What is left to drain, from the stage or else from the source, and the bytes of each.
     pub runs: Vec<Offset>,
     pub run: usize,
+    /// Whether every run is whole cache lines.
+    pub whole_lines: bool,
     pub stage_bytes: usize,
     pub strips: Vec<Strip>,
     /// The rows and the reads of each turn.
@@ -58,9 +60,12 @@ impl Tables {
             tables.rows = offsets(tables.tile.rows()).into_iter().map(|row| row.src).collect();
         }
 
-        // Columns that join must share the stage. Others can take turns in it.
+        // Columns that join must share the stage. Others can take turns in it, as can those that
+        // are a few whole lines by themselves.
+        let apart =
+            kernel.stores.need_alignment() && run >= 4 * LINE && task.on_lines([run as isize]);
         let image = || Image::new(&tables.tile, kernel.joins_columns(), kernel.stores.carry());
-        let joined = kernel.is_staged().then(image).filter(|image| image.run > run);
+        let joined = (kernel.is_staged() && !apart).then(image).filter(|image| image.run > run);
         let in_strips = kernel.is_staged() && joined.is_none();
         let columns = match joined {
             Some(image) => {
@@ -90,6 +95,9 @@ impl Tables {
         } else {
             tables.add_strip(kernel, task.far, 0..tables.reads.len(), 0..tables.runs.len());
         }
+        // The walk keeps to lines if the stores say so, but a tile at the edge need not.
+        let places = tables.runs.iter().map(|run| run.dst).chain([tables.run as isize]);
+        tables.whole_lines = kernel.stores.need_alignment() && task.on_lines(places);
         Some(tables)
     }
 

@@ -24,7 +24,9 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
     };
     if task.may_stream_directly() && cell.is_multiple_of(LINE) && cell <= 256 * LINE {
         let tiling = tiling(Shape::Streams)?;
-        if task.streams_columns(&tiling, PASS * cell) {
+        // Long cells that follow each other in the source are better left to `runs`.
+        let gains = cell < 8 * LINE || tiling.tile.has_long_streams();
+        if gains && task.streams_columns(&tiling, PASS * cell) {
             let kernel =
                 kernel(task.tier.compile::<Wide<true>>(), Stores::Direct { streaming: true });
             let kernel = Kernel { prefetch: !tiling.tile.has_long_streams(), ..kernel };

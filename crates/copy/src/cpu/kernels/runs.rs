@@ -21,7 +21,7 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
     let tiling = Tiler::new(&nest, Goal { dst, src, bytes: None }).finish(0, 1);
     let stores = match task.staged_stores(&tiling, false) {
         // There is no stage to carry to.
-        Stores::Streaming { .. } => Stores::Streaming { carry: 0, aligned: false },
+        Stores::Streaming { aligned, .. } => Stores::Streaming { carry: 0, aligned },
         stores => stores,
     };
     let kernel =

@@ -158,8 +158,10 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
     // Long, aligned runs fill whole lines in order by themselves, and are faster with no stage.
     let in_order = match planes.len {
         1 => (group.dst_end() as usize).is_multiple_of(LANE),
-        // Planes that lie whole pages apart hold each other up.
-        len => group.dst_end() as usize == LANE && loads == len && planes.dst % 4096 != 0,
+        // Planes that lie whole pages apart hold each other up, and four do not fit the registers.
+        len => {
+            group.dst_end() as usize == LANE && loads == len && len < 4 && planes.dst % 4096 != 0
+        }
     };
     let steps = tiling.walk.iter().chain(tiling.tile.columns()).map(|axis| axis.dst);
     let streaming = task.may_stream_directly()

@@ -158,7 +158,11 @@ impl<const CELL: usize, const N: usize, const STREAMING: bool> Blocks<CELL, N, S
         let (tile, out) = (step.tile, step.out.wrapping_add(top * CELL));
         let (rows, (mut reads, mut targets)) =
             (&step.tables.rows[top..][..deep * N * V::LANES], step.reads());
-        if !STREAMING && let Some(&next) = step.tables.reads.get(step.reads.end + 3) {
+        let aliased = !STREAMING && rows.len() > 1 && aliases(rows[1] - rows[0]);
+        if !STREAMING
+            && !aliased
+            && let Some(&next) = step.tables.reads.get(step.reads.end + 3)
+        {
             // The next strip's lines come up from the second-level cache meanwhile.
             rows.iter().for_each(|&row| {
                 prefetch::<1>(tile.wrapping_offset(row + next + LANE as isize - 1))
@@ -174,7 +178,6 @@ impl<const CELL: usize, const N: usize, const STREAMING: bool> Blocks<CELL, N, S
         }
         // Rows that share a set of the cache would be gone before each window had been read, so
         // their lines are copied out whole.
-        let aliased = !STREAMING && aliases(rows[1] - rows[0]);
         let mut lines = MaybeUninit::<[[u8; LINE]; LINE]>::uninit();
         let lines = lines.as_mut_ptr().cast::<u8>();
         while !reads.is_empty() {

@@ -5,6 +5,7 @@
     reason = "each body is the intrinsic that the trait's contract covers"
 )]
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::portable::Lanes;
@@ -90,6 +91,13 @@ impl Vector for Sse2 {
     }
 }
 
+/// `_mm_stream_si128` keeps its SSE encoding, which Intel processors are slow to mix with AVX.
+#[inline]
+#[target_feature(enable = "avx")]
+unsafe fn stream_lane(lane: __m128i, to: *mut u8) {
+    asm!("vmovntdq [{}], {}", in(reg) to, in(xmm_reg) lane, options(nostack, preserves_flags));
+}
+
 #[derive(Clone, Copy)]
 pub struct Avx2(__m256i);
 
@@ -124,8 +132,8 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     unsafe fn stream_lanes(self, to: impl Fn(usize) -> *mut u8) {
-        Sse2(_mm256_castsi256_si128(self.0)).stream(to(0));
-        Sse2(_mm256_extracti128_si256::<1>(self.0)).stream(to(1));
+        stream_lane(_mm256_castsi256_si128(self.0), to(0));
+        stream_lane(_mm256_extracti128_si256::<1>(self.0), to(1));
     }
 
     #[inline(always)]
@@ -194,10 +202,10 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     unsafe fn stream_lanes(self, to: impl Fn(usize) -> *mut u8) {
-        Sse2(_mm512_castsi512_si128(self.0)).stream(to(0));
-        Sse2(_mm512_extracti32x4_epi32::<1>(self.0)).stream(to(1));
-        Sse2(_mm512_extracti32x4_epi32::<2>(self.0)).stream(to(2));
-        Sse2(_mm512_extracti32x4_epi32::<3>(self.0)).stream(to(3));
+        stream_lane(_mm512_castsi512_si128(self.0), to(0));
+        stream_lane(_mm512_extracti32x4_epi32::<1>(self.0), to(1));
+        stream_lane(_mm512_extracti32x4_epi32::<2>(self.0), to(2));
+        stream_lane(_mm512_extracti32x4_epi32::<3>(self.0), to(3));
     }
 
     #[inline(always)]
