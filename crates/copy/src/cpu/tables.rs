@@ -153,7 +153,10 @@ impl Tables {
         let (slots, carry) = (self.targets.len() / self.reads.len(), kernel.stores.carry());
         let pitch = stage::pitch(carry + self.run + kernel.overrun);
         let spare = if self.targets.contains(&REPEATED) { pitch } else { 0 };
-        let width = match far {
+        // Rows that share a few sets of the second-level cache must be used up one by one, and
+        // widened cells would leave each strip with parts of lines.
+        let crowded = self.tile.rows().iter().any(|row| row.src != 0 && row.src % (64 << 10) == 0);
+        let width = match far && !crowded && kernel.overrun == 0 {
             true => (STRIP * self.reads.len() / self.tile.bytes()).max(1),
             false => self.reads.len(),
         };

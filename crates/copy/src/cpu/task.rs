@@ -83,6 +83,8 @@ impl Task<'_> {
             Shape::Streams => 128 << 10,
         };
         let rows = match shape {
+            // Runs that a conversion narrows have to start out longer.
+            Shape::Square if self.real(LINE as isize) < LINE as isize => 2 * (bytes / cell).isqrt(),
             Shape::Square => (bytes / cell).isqrt(),
             Shape::Wide => 2 * LINE / cell,
             Shape::Streams => 1,

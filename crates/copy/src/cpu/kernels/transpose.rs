@@ -1,6 +1,7 @@
 //! Tiles transposed block by block, for cells of 1, 2, 4, 8 and 16 bytes, and of 3 and 6.
 
 use std::array::from_fn;
+use std::hint::black_box;
 use std::mem::MaybeUninit;
 
 use super::{Fill, Kernel, Proposal, Reads, Step};
@@ -278,7 +279,8 @@ impl<const CELL: usize, const WIDTH: usize, const N: usize> Routine for Widened<
     #[inline(always)]
     unsafe fn run<V: Vector>(step: &Step<'_>) {
         let (tile, (reads, targets)) = (step.tile, step.reads::<N>());
-        let respace = |from, to| from_fn(|i| ((i / to * from + i % to) % LANE) as u8);
+        // Hidden, or the compiler merges them with the transpose into twice the instructions.
+        let respace = |from, to| black_box(from_fn(|i| ((i / to * from + i % to) % LANE) as u8));
         // SAFETY: C2.
         let (widen, pack) =
             unsafe { (V::splat(&respace(CELL, WIDTH)), V::splat(&respace(WIDTH, CELL))) };
