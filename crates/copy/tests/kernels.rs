@@ -78,6 +78,12 @@ fn the_last_tile_of_whole_lines_may_be_ragged() {
 }
 
 #[test]
+fn long_cells_share_the_lines_between_them() {
+    check::<1>(view(&[301, 700], &s![.., 1..518], &[0, 1]), "runs", "streaming");
+    check::<3>(view(&[101, 700], &s![..;-1, 1..690], &[0, 1]), "runs", "streaming");
+}
+
+#[test]
 fn carried_lines_are_converted_with_their_own_factors() {
     let src = view(&[701, 3, 97], &[], &[2, 0, 1]);
     let dst = Layout::row_major(src.shape()).unwrap();

@@ -1,5 +1,7 @@
 //! Emptying the stage into the destination, a little at a time.
 
+use std::mem::MaybeUninit;
+
 use super::carry::Carried;
 use super::cells::{store_run, stream_lines, stream_run};
 use super::convert::Chunk;
@@ -63,13 +65,25 @@ pub struct Backlog<'a> {
 }
 
 impl Backlog<'_> {
+    /// Whether the next run continues run number `run`, so that the line between them can be put
+    /// together from both.
+    #[inline(always)]
+    fn adjoins(&self, run: usize) -> bool {
+        let continues = |next: &Offset| next.dst == self.runs[run].dst + self.run as isize;
+        let carried = self.carried.start || self.carried.end;
+        self.run >= 2 * LINE && !carried && self.runs.get(run + 1).is_some_and(continues)
+    }
+
     /// Asks for the lines that runs share with their neighbours, and so cannot stream.
     #[inline(always)]
     pub fn prefetch_edges(&self, output: Output<'_>) {
         let ask = |edge: isize, byte: isize| {
-            for run in self.runs {
+            for (i, run) in self.runs.iter().enumerate() {
+                let seam = if edge == 0 { i.checked_sub(1) } else { Some(i) };
+                let joined =
+                    output.converter.is_none() && seam.is_some_and(|run| self.adjoins(run));
                 let edge = output.at(self.position + run.dst + edge);
-                if !edge.addr().is_multiple_of(LINE) {
+                if !joined && !edge.addr().is_multiple_of(LINE) {
                     prefetch::<2>(edge.wrapping_offset(byte));
                 }
             }
@@ -92,6 +106,7 @@ struct Progress {
 }
 
 /// A part of a run.
+#[derive(Clone, Copy)]
 struct Piece {
     src: *const u8,
     position: isize,
@@ -99,6 +114,12 @@ struct Piece {
 }
 
 impl Piece {
+    #[inline(always)]
+    fn without_first(self, bytes: usize) -> Self {
+        let (src, position) = (self.src.wrapping_add(bytes), self.position + bytes as isize);
+        Self { src, position, len: self.len - bytes }
+    }
+
     /// Moves the start back by `before` bytes, and the end by `after`.
     #[inline(always)]
     fn moved_back(self, before: usize, after: usize) -> Self {
@@ -228,13 +249,7 @@ impl Routine for General {
         // own loop, which keeps its state in registers.
         unsafe {
             match (stores, output.converter) {
-                (Stores::Streaming { .. }, None) => {
-                    let at = |position| output.base.wrapping_offset(position);
-                    let slack = |position| at(position).addr() % LINE;
-                    while let Some(piece) = work.next_lines(backlog, PIECE, slack) {
-                        stream_run::<V>(piece.src, at(piece.position), piece.len);
-                    }
-                }
+                (Stores::Streaming { .. }, None) => stream::<V>(backlog, &mut work, output.base),
                 (Stores::Streaming { .. }, Some(converter)) => {
                     let size = converter.unconverted(2 * PIECE).min(2 * PIECE);
                     let slack = |position| converter.unconverted(output.at(position).addr() % LINE);
@@ -268,5 +283,37 @@ impl Routine for General {
             }
         }
         *progress = work;
+    }
+}
+
+/// Streams runs that may begin and end inside lines. The line between two that adjoin is a *seam*,
+/// which is put together from both.
+#[inline(always)]
+unsafe fn stream<V: Vector>(backlog: &Backlog<'_>, work: &mut Progress, base: *mut u8) {
+    let at = |position| base.wrapping_offset(position);
+    let slack = |position| at(position).addr() % LINE;
+    loop {
+        let (run, starts) = (work.finished, work.done == 0);
+        let Some(mut piece) = work.next_lines(backlog, PIECE, slack) else { return };
+        if starts && run > 0 && backlog.adjoins(run - 1) {
+            piece = piece.without_first(slack(piece.position).wrapping_neg() % LINE);
+        }
+        let end = piece.position + piece.len as isize;
+        let shared = if work.done == 0 && backlog.adjoins(run) { slack(end) } else { 0 };
+        let mut seam = MaybeUninit::<[[u8; LINE]; 2]>::uninit();
+        // SAFETY: the contract of `advance`. Runs that adjoin are longer than a line each.
+        unsafe {
+            if shared > 0 {
+                let next = backlog.from.offset(backlog.runs[run + 1].src);
+                let halves = [piece.src.add(piece.len).sub(LINE), next];
+                seam.write(halves.map(|half| half.cast::<[u8; LINE]>().read()));
+            }
+            stream_run::<V>(piece.src, at(piece.position), piece.len - shared);
+            // Last, since this load spans two stores and must wait for them.
+            if shared > 0 {
+                let line = seam.as_ptr().cast::<u8>().add(LINE - shared);
+                stream_lines::<V>(line, at(end).sub(shared), 1);
+            }
+        }
     }
 }

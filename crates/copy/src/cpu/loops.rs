@@ -63,9 +63,16 @@ impl Loops {
     }
 
     /// An estimate in cycles for each byte, to compare with the kernels' own.
-    pub fn cost(&self, nest: &Nest) -> f32 {
-        let misses = nest.axes.get(self.inner).is_some_and(|axis| axis.src.unsigned_abs() >= LINE);
-        0.3 + if misses { 8.0 } else { 1.5 } / nest.cell as f32
+    pub fn cost(&self, nest: &Nest, far: bool) -> f32 {
+        let inner = nest.axes.get(self.inner).copied().unwrap_or(Axis::ONCE);
+        let in_order = inner.len >= 4 * SHORT
+            && nest.axes.iter().all(|axis| axis.nearness() >= inner.nearness());
+        match nest.cell {
+            // Both sides are one stream, and tables have nothing to add.
+            ..LANE if in_order => 1.0 / nest.cell as f32 + if far { 0.2 } else { 0.0 },
+            cell if inner.src.unsigned_abs() < LINE => 0.3 + 1.5 / cell as f32,
+            cell => 0.3 + 8.0 / cell as f32,
+        }
     }
 
     /// # Safety

@@ -148,7 +148,7 @@ impl Job {
                 converter.as_ref(),
                 traffic,
                 tuning,
-                loops.cost(&nest),
+                loops.cost(&nest, traffic >= tuning.stream_threshold),
             ),
             false => None,
         };
