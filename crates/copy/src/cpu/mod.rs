@@ -20,6 +20,7 @@ mod kernels;
 mod loops;
 mod matrix;
 mod output;
+mod pieces;
 mod pipeline;
 mod prefetch;
 mod simd;
@@ -27,6 +28,7 @@ mod stage;
 mod tables;
 mod task;
 mod threads;
+mod tile;
 mod tiling;
 
 use std::fmt;
@@ -40,10 +42,10 @@ pub use self::convert::check_values;
 pub use self::indexed::run_indexed;
 use self::loops::Loops;
 use self::output::Output;
+use self::pieces::Pieces;
 use self::pipeline::Pipeline;
 use self::simd::LINE;
 use self::task::Task;
-use self::tiling::Pieces;
 use crate::nest::Nest;
 use crate::{Conversion, CopyError, Result, Tuning};
 

@@ -11,12 +11,14 @@ use super::drain::{Backlog, Drain, Stores};
 use super::kernels::{self, Kernel, Proposal, Step};
 use super::loops::Loops;
 use super::output::Output;
+use super::pieces::Pieces;
 use super::prefetch::Prefetcher;
 use super::simd::{LINE, Routine, Vector, fence};
 use super::tables::Tables;
 use super::task::Task;
 use super::threads;
-use super::tiling::{Pieces, Tile, Tiling};
+use super::tile::Tile;
+use super::tiling::Tiling;
 use crate::Tier;
 use crate::nest::{Cursor, Nest, Offset, count, show};
 

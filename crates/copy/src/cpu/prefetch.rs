@@ -1,9 +1,10 @@
 //! Pulling the next tile into the cache while this one is worked on.
 
 use super::kernels::Kernel;
+use super::pieces::Pieces;
 use super::simd::{LINE, prefetch};
 use super::task::{MOST_ENTRIES, Task};
-use super::tiling::{Pieces, Tile};
+use super::tile::Tile;
 use crate::nest::{Axis, count, offsets};
 
 /// Memory serves several runs side by side faster than one after the other.

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::simd::LINE;
-use super::tiling::Tile;
+use super::tile::Tile;
 use crate::nest::{Axes, Axis, Offset, offsets};
 
 /// The distance between runs of `bytes`. An odd number of lines spreads them over the cache.

@@ -5,11 +5,12 @@
 use std::ops::Range;
 
 use super::kernels::{Kernel, Reads};
+use super::pieces::Pieces;
 use super::prefetch;
 use super::simd::{LANE, LINE};
 use super::stage::{self, Image};
 use super::task::{MOST_ENTRIES, Task};
-use super::tiling::{Pieces, Tile};
+use super::tile::Tile;
 use crate::nest::{Offset, count, offsets};
 
 /// About how many bytes are prefetched, rearranged and drained in one turn.

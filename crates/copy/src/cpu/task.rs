@@ -6,13 +6,14 @@ use super::drain::Stores;
 use super::kernels::{Kernel, Proposal};
 use super::simd::LINE;
 use super::stage::Image;
-use super::tiling::{Goal, Run, Tile, Tiler, Tiling};
+use super::tile::Tile;
+use super::tiling::{Goal, Run, Tiler, Tiling};
 use crate::Tier;
 use crate::nest::{Axis, Nest, count};
 
 /// How many bytes a tile holds, if its kernel reads the source in order.
 pub const SHORT_TILE: usize = 8 << 10;
-/// The most entries in any table of a tile.
+/// The most rows and columns of a tile, and the most cache lines. That bounds its tables.
 pub const MOST_ENTRIES: usize = 3072;
 
 #[derive(Clone, Copy)]
@@ -167,8 +168,8 @@ impl Task<'_> {
 /// Whether a few hundred successive writes, `pass` bytes to each column, fall on at least four of
 /// the eight lines in every 512 bytes.
 ///
-/// AMD processors choose the way to memory by that, and each way takes a quarter of what a core
-/// can stream. Columns that are a multiple of 512 bytes apart all take the same one.
+/// Zen 3 chooses the way to memory by that, and each way takes about a quarter of what a core can
+/// stream. Columns that are a multiple of 512 bytes apart all take the same one.
 pub fn spreads_writes(tile: &Tile, pass: usize) -> bool {
     let (mut columns, mut steps) = (1, 8 * LINE as isize);
     for axis in tile.columns() {

@@ -4,11 +4,10 @@
 //! is made of long runs on both sides. That is how many tiny axes add up to whole cache lines. The
 //! outermost axis of each side may be cut short, which gives tiles of up to four sizes.
 
-use std::ops::{ControlFlow, Range};
-
 use smallvec::SmallVec;
 
 use super::simd::LINE;
+use super::tile::Tile;
 use crate::nest::{Axes, Axis, Nest, Offset, count};
 
 /// How long a tile's runs should be on one side, in cells.
@@ -166,82 +165,13 @@ impl<'a> Tiler<'a> {
             Edge { axis, len, walk }
         };
         let edges = edges.into_iter().map(edge).collect();
-        let tile = Tile { cell: self.nest.cell, spacing, axes, pixel, rows };
+        let tile = Tile { cell: self.nest.cell, spacing, axes, pixel_axes: pixel, row_axes: rows };
         Tiling { tile, edges, walk, start }
     }
 }
 
 fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
-}
-
-/// A tile as a matrix. Going down its *rows* walks the destination without a break, and going
-/// across its *columns* walks forwards through the source.
-#[derive(Clone, Debug, Default)]
-pub struct Tile {
-    pub cell: usize,
-    /// The distance between cells in the destination, which is `cell` unless it has gaps.
-    pub spacing: isize,
-    pub axes: Axes,
-    pixel: usize,
-    rows: usize,
-}
-
-impl Tile {
-    /// Short axes that a kernel treats as part of each row.
-    pub fn pixel(&self) -> &[Axis] {
-        &self.axes[..self.pixel]
-    }
-
-    pub fn rows(&self) -> &[Axis] {
-        &self.axes[self.pixel..][..self.rows]
-    }
-
-    pub fn columns(&self) -> &[Axis] {
-        &self.axes[self.pixel + self.rows..]
-    }
-
-    /// The bytes that one row adds to each column.
-    pub fn unit(&self) -> usize {
-        self.cell * count(self.pixel())
-    }
-
-    /// The bytes of each column.
-    pub fn depth(&self) -> usize {
-        self.unit() * count(self.rows())
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.cell * count(&self.axes)
-    }
-
-    /// About how many cache lines it touches, on the side where they are more.
-    pub fn lines(&self) -> usize {
-        let mirrored = self.axes.iter().map(|axis| Axis { src: axis.dst, ..*axis });
-        let source = Pieces::new(self.axes.iter().copied(), self.cell, LINE);
-        source.lines().max(Pieces::new(mirrored, self.cell, LINE).lines())
-    }
-
-    /// How many columns at a time lie side by side in the source.
-    pub fn adjacent_columns(&self) -> usize {
-        let joins = |len: usize, axis: &Axis| match axis.src == (len * self.cell) as isize {
-            true => ControlFlow::Continue(len * axis.len),
-            false => ControlFlow::Break(len),
-        };
-        let (ControlFlow::Continue(len) | ControlFlow::Break(len)) =
-            self.columns().iter().try_fold(1, joins);
-        len
-    }
-
-    /// Whether each row is a run of the source that the processor will follow by itself.
-    pub fn has_long_streams(&self) -> bool {
-        Pieces::new(self.columns().iter().copied(), self.cell, LINE).len >= 4096
-    }
-
-    /// Whether each column is contiguous in the destination.
-    pub fn is_dense(&self) -> bool {
-        self.spacing == self.cell as isize
-    }
 }
 
 /// An axis of the tile that has another length at the last trip of one loop of the walk.
@@ -293,48 +223,11 @@ impl Tiling {
 
     /// The rows of the lowest tile.
     pub fn least_height(&self) -> usize {
-        let Tile { ref axes, pixel, rows, .. } = self.tile;
+        let Tile { ref axes, pixel_axes, row_axes, .. } = self.tile;
         let least = |i| {
             let edges = self.edges.iter().filter(|edge| edge.axis == i);
             edges.fold(axes[i].len, |len, edge| len.min(edge.len))
         };
-        (pixel..pixel + rows).map(least).product()
-    }
-}
-
-/// The source bytes that some loops touch, as equal pieces.
-pub struct Pieces {
-    /// Where the first piece begins, relative to the loops' first cell.
-    pub start: isize,
-    pub len: usize,
-    /// The loops over the pieces.
-    pub rest: Axes,
-}
-
-impl Pieces {
-    /// Joins cells into one piece wherever at most `gap` bytes lie between them.
-    pub fn new(axes: impl IntoIterator<Item = Axis>, cell: usize, gap: usize) -> Self {
-        let mut rest: Axes =
-            axes.into_iter().filter(|axis| axis.len > 1 && axis.src != 0).collect();
-        rest.sort_unstable_by_key(|axis| axis.src.unsigned_abs());
-        let (mut start, mut len) = (0, cell);
-        while rest.first().is_some_and(|axis| axis.src.unsigned_abs() - 1 < len.saturating_add(gap))
-        {
-            let axis = rest.remove(0);
-            let reach = axis.src * (axis.len as isize - 1);
-            (start, len) = (start + reach.min(0), len + reach.unsigned_abs());
-        }
-        Self { start, len, rest }
-    }
-
-    /// How many cache lines the pieces fill, if each starts on one.
-    pub fn lines(&self) -> usize {
-        count(&self.rest) * self.len.div_ceil(LINE)
-    }
-
-    /// From the lowest byte that the loops touch to the highest, relative to their first cell.
-    pub fn span(axes: &[Axis], cell: usize) -> Range<isize> {
-        let whole = Self::new(axes.iter().copied(), cell, usize::MAX);
-        whole.start..whole.start + whole.len as isize
+        (pixel_axes..pixel_axes + row_axes).map(least).product()
     }
 }

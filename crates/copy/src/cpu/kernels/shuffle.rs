@@ -14,9 +14,11 @@ use super::{Fill, Kernel, Proposal, Reads, Step};
 use crate::Tier;
 use crate::cpu::blocks::blocks;
 use crate::cpu::drain::Stores;
+use crate::cpu::pieces::Pieces;
 use crate::cpu::simd::{LANE, LINE, Routine, Vector};
 use crate::cpu::task::{SHORT_TILE, Shape, Task};
-use crate::cpu::tiling::{Goal, Pieces, Run, Tile, Tiler};
+use crate::cpu::tile::Tile;
+use crate::cpu::tiling::{Goal, Run, Tiler};
 use crate::nest::{Axes, Axis, Offset, count, offsets};
 
 /// The most windows that a group may load or store.

@@ -9,9 +9,10 @@ use crate::Tier;
 use crate::cpu::blocks::{blocks, load, transposed};
 use crate::cpu::cache::{WAYS, aliases};
 use crate::cpu::drain::Stores;
+use crate::cpu::pieces::Pieces;
 use crate::cpu::simd::{LANE, LINE, Routine, Vector, prefetch, unroll};
 use crate::cpu::task::{Shape, Task};
-use crate::cpu::tiling::{Pieces, Tiling};
+use crate::cpu::tiling::Tiling;
 use crate::nest::count;
 
 pub fn propose(task: &Task<'_>) -> Option<Proposal> {
