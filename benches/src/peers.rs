@@ -9,9 +9,7 @@ use strided_view::{StridedView, StridedViewMut};
 use crate::case::Case;
 use crate::race::{Contestant, Run};
 
-pub const NAMES: [&str; 3] = ["ndarray", "strided-perm", "rten-tensor"];
-
-/// The peers in the order of [`NAMES`], where they can run the case.
+/// ndarray, strided-perm and rten-tensor, where they can run the case.
 pub fn all(case: &Case) -> [Option<Contestant<'_>>; 3] {
     let runs = match (case.from == case.to).then_some(case.from.size()) {
         Some(1) => runs::<u8>(case),

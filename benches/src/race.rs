@@ -100,20 +100,29 @@ impl Data {
     }
 }
 
-/// The seconds that `memcpy` takes, and each contestant's share of its speed.
+/// How far past a cache line `malloc` places a large block, such as a `Vec` or a NumPy array.
+pub const MALLOC: usize = 16;
+
+/// The seconds that `memcpy` takes, and each contestant's share of its speed, on buffers that start
+/// `skew` bytes past a cache line.
 pub fn race(
     case: &Case,
+    Data { src, expected }: &Data,
+    skew: usize,
     contestants: &[Option<Contestant<'_>>],
 ) -> Result<(f64, Vec<Option<f64>>)> {
-    let Data { src, expected } = Data::new(case)?;
-    let mut dst = Buffer::zeroed(expected.len().max(case.floor_bytes()), None)?;
-    let (src, dst) = (src.as_bytes().expect("not shared"), dst.as_bytes_mut().expect("not shared"));
+    let mut placed = Buffer::zeroed(skew + src.len(), None)?;
+    let placed = &mut placed.as_bytes_mut().expect("not shared")[skew..];
+    placed.copy_from_slice(src.as_bytes().expect("not shared"));
+    let src = &*placed;
+    let mut dst = Buffer::zeroed(skew + expected.len().max(case.floor_bytes()), None)?;
+    let dst = &mut dst.as_bytes_mut().expect("not shared")[skew..];
     for (number, contestant) in contestants.iter().enumerate() {
         if let Some(contestant) = contestant {
             dst.fill(0xa5);
             (contestant.run)(src, &mut dst[..expected.len()]);
             ensure!(
-                dst[..expected.len()] == expected,
+                dst[..expected.len()] == *expected,
                 "contestant {number} is wrong on {}",
                 case.name
             );

@@ -1,6 +1,7 @@
 //! Results as Markdown.
 
 use std::fmt;
+use std::ops::Range;
 
 pub struct Row {
     pub name: String,
@@ -23,13 +24,17 @@ impl Table {
         (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
     }
 
-    /// The case on which `ours` does worst against the best of `others`, and the ratio there.
-    pub fn closest(&self, ours: usize, others: std::ops::Range<usize>) -> Option<(&str, f64)> {
-        let ratios = self.rows.iter().filter_map(|row| {
+    /// Each case, and the speed of `ours` on it over that of the best of `others`.
+    pub fn ratios(&self, ours: usize, others: Range<usize>) -> impl Iterator<Item = (&str, f64)> {
+        self.rows.iter().filter_map(move |row| {
             let best = row.shares[others.clone()].iter().flatten().copied().reduce(f64::max)?;
             Some((&row.name[..], row.shares[ours]? / best))
-        });
-        ratios.min_by(|a, b| a.1.total_cmp(&b.1))
+        })
+    }
+
+    /// The least of those ratios.
+    pub fn closest(&self, ours: usize, others: Range<usize>) -> Option<(&str, f64)> {
+        self.ratios(ours, others).min_by(|a, b| a.1.total_cmp(&b.1))
     }
 }
 

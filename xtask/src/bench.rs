@@ -14,7 +14,7 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         match argument {
             "--filter" => filter = arguments.next().unwrap_or_default(),
             "--device" => options.extend([argument, arguments.next().unwrap_or_default()]),
-            "--alone" => options.push(argument),
+            "--alone" | "--candidates" => options.push(argument),
             suite if SUITES.contains(&suite) => suites.push(suite),
             _ => bail!("unknown suite or option {argument:?}: see `cargo xtask help`"),
         }
@@ -28,7 +28,11 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         eprintln!("skipped  opencl: {reason}");
         suites.retain(|&suite| suite != "opencl");
     }
-    let features = suites.contains(&"opencl").then_some("--features=opencl");
+    let mut features = Vec::from_iter(suites.contains(&"opencl").then_some("--features=opencl"));
+    if options.contains(&"--alone") || options.contains(&"--candidates") {
+        features.push("--no-default-features");
+    }
+    let features = &features;
     for suite in suites {
         match suite {
             "views" => {

@@ -1,7 +1,4 @@
-use restride_dtype::{DType, DTypeError, Kind};
-use restride_layout::{Integer, Layout, SliceItem};
-
-use crate::{CopyError, Result};
+use restride_layout::{Integer, SliceItem};
 
 /// What a copy does to each value, besides giving it the destination's type.
 ///
@@ -52,44 +49,4 @@ impl Conversion {
         let SliceItem::Index(axis) = axis.into() else { unreachable!("an integer is an index") };
         Self(Rule::Affine { axis: Some(axis), scales: scales.into(), biases: biases.into() })
     }
-
-    pub(crate) fn is_per_axis(&self) -> bool {
-        matches!(self.0, Rule::Affine { axis: Some(_), .. })
-    }
-
-    /// Checks the conversion against a pair of types and a destination.
-    pub(crate) fn resolve(&self, from: DType, to: DType, dst: &Layout) -> Result<Option<Affine>> {
-        if !from.can_cast(to) {
-            return Err(DTypeError::Unconvertible { from, to }.into());
-        }
-        let Rule::Affine { axis, scales, biases } = &self.0 else { return Ok(None) };
-        let opaque = |dtype: &DType| matches!(dtype.kind(), Kind::Complex | Kind::Float8);
-        if let Some(dtype) = [from, to].into_iter().find(opaque) {
-            return Err(CopyError::NotScalable { dtype });
-        }
-        let axis = axis.map(|axis| dst.resolve_axis(axis)).transpose()?;
-        let len = axis.map_or(1, |axis| dst.shape()[axis]);
-        if [scales, biases].iter().any(|list| list.len() != 1 && list.len() != len) {
-            let (scales, biases, axis) = (scales.len(), biases.len(), axis.unwrap_or(0));
-            return Err(CopyError::ScaleCount { scales, biases, axis, len });
-        }
-        let count = scales.len().max(biases.len());
-        let spread = |list: &[f64]| list.iter().copied().cycle().take(count).collect();
-        Ok(Some(Affine {
-            axis: axis.filter(|_| count > 1),
-            scales: spread(scales),
-            biases: spread(biases),
-            working: if from == DType::F64 || to == DType::F64 { DType::F64 } else { DType::F32 },
-        }))
-    }
-}
-
-/// A scale and bias that fit their copy.
-pub(crate) struct Affine {
-    /// The destination axis that picks from the lists, if they hold more than one value.
-    pub axis: Option<usize>,
-    pub scales: Vec<f64>,
-    pub biases: Vec<f64>,
-    /// The type that the arithmetic is done in.
-    pub working: DType,
 }

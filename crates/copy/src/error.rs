@@ -2,7 +2,9 @@ use restride_dtype::{DType, DTypeError, Value};
 use restride_layout::LayoutError;
 use restride_view::ViewError;
 
-use crate::Tier;
+use crate::tier::Tier;
+
+pub type Result<T, E = CopyError> = std::result::Result<T, E>;
 
 /// Why a copy did not happen. The destination is untouched.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -1,27 +1,36 @@
 #![doc = include_str!("../README.md")]
 
+mod boxes;
 mod conversion;
 mod cpu;
 mod error;
 mod indexed;
+mod indexed_nest;
 mod nest;
 #[cfg(feature = "opencl")]
 pub mod opencl;
+mod operand;
+mod overlap;
 mod plan;
 mod raw;
+mod request;
+mod scaling;
 mod spare;
+mod threads;
+mod tier;
 mod tuning;
 mod views;
 
 pub use conversion::Conversion;
 pub use error::CopyError;
-pub use indexed::{Direction, check_indices, move_indexed_raw};
+pub use indexed::{check_indices, move_indexed_raw};
+pub use indexed_nest::Direction;
+pub use operand::{RawDestination, RawSource};
 pub use plan::Plan;
-pub use raw::{RawDestination, RawSource, copy_raw};
+pub use raw::{concatenate_raw, copy_raw};
 pub use restride_dtype as dtype;
 pub use restride_layout as layout;
 pub use restride_view as view;
-pub use tuning::{Tier, Tuning};
+pub use tier::Tier;
+pub use tuning::Tuning;
 pub use views::{CopyFrom, InitFrom, ToVec};
-
-type Result<T, E = CopyError> = std::result::Result<T, E>;

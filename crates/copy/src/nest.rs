@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use restride_layout::{Layout, LayoutError};
+use restride_layout::Layout;
 use smallvec::SmallVec;
-
-use crate::Result;
 
 /// One loop: its trip count, and how many bytes each side moves for each trip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +38,7 @@ impl Axis {
 }
 
 /// Loops, innermost first.
-pub type Axes = SmallVec<[Axis; 6]>;
+pub type Axes = SmallVec<[Axis; 8]>;
 
 /// How many trips the loops make together.
 #[inline]
@@ -62,23 +60,19 @@ impl Offset {
     }
 }
 
-/// The position of every trip, in order.
-pub fn offsets(axes: &[Axis]) -> Vec<Offset> {
-    let mut offsets = vec![Offset::default(); count(axes)];
-    let mut done = 1;
-    for &axis in axes {
-        let (inner, rest) = offsets[..done * axis.len].split_at_mut(done);
-        if let [_] = inner {
-            rest.iter_mut().zip(1..).for_each(|(offset, i)| *offset = offset.moved(axis, i));
-        } else {
-            for (block, i) in rest.chunks_exact_mut(done).zip(1..) {
-                block
-                    .iter_mut()
-                    .zip(&*inner)
-                    .for_each(|(offset, first)| *offset = first.moved(axis, i));
-            }
+/// The position of every trip on one side, in order. `step` picks the side.
+pub fn offsets(axes: &[Axis], step: impl Fn(&Axis) -> isize) -> Vec<isize> {
+    let mut offsets = Vec::with_capacity(count(axes));
+    let first = axes.first().unwrap_or(&Axis::ONCE);
+    offsets.extend((0..first.len as isize).map(|i| i * step(first)));
+    for axis in axes.iter().skip(1) {
+        let inner = offsets.len();
+        offsets.resize(inner * axis.len, 0);
+        let (done, rest) = offsets.split_at_mut(inner);
+        for (block, i) in rest.chunks_exact_mut(inner).zip(1..) {
+            let distance = i * step(axis);
+            block.iter_mut().zip(&*done).for_each(|(offset, first)| *offset = first + distance);
         }
-        done *= axis.len;
     }
     offsets
 }
@@ -86,7 +80,7 @@ pub fn offsets(axes: &[Axis]) -> Vec<Offset> {
 /// Walks through the trips of some loops.
 pub struct Cursor<'a> {
     axes: &'a [Axis],
-    pub index: SmallVec<[usize; 6]>,
+    pub index: SmallVec<[usize; 8]>,
     pub at: Offset,
 }
 
@@ -119,72 +113,99 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Loops that move one *cell*, a run of bytes that is contiguous on both sides, on each trip.
+/// The bytes of one element before and after a copy. If they differ, both are powers of two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sizes {
+    pub src: usize,
+    pub dst: usize,
+}
+
+impl Sizes {
+    #[inline]
+    pub const fn both(size: usize) -> Self {
+        Self { src: size, dst: size }
+    }
+
+    /// How many elements `bytes` of the source are.
+    #[inline(always)]
+    pub fn elements(self, bytes: usize) -> usize {
+        debug_assert!(self.src.is_power_of_two());
+        bytes >> self.src.trailing_zeros()
+    }
+
+    /// What `bytes` of the source become.
+    #[inline(always)]
+    pub fn converted(self, bytes: usize) -> usize {
+        self.elements(bytes) * self.dst
+    }
+}
+
+/// Loops that move one *cell*, a run that is contiguous on both sides, on each trip.
 ///
-/// The loops are sorted by destination stride, which is positive, and no two can be merged. When
-/// a copy converts, both sides still count in elements of the source's size. Only the code that
-/// stores converted values knows better.
-#[derive(Clone, Debug)]
+/// The loops are sorted by destination stride, which is positive, and each makes several trips.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Nest {
     pub axes: Axes,
-    /// Zero if there is nothing to move.
+    /// In bytes of the source. Zero if there is nothing to move.
     pub cell: usize,
+    /// Where a cell may be cut: between elements if they are converted, and otherwise anywhere.
+    pub sizes: Sizes,
     pub start: Offset,
 }
 
-/// The stride with which `src` follows each axis of `dst`, innermost first, by broadcasting.
-///
-/// As in NumPy's `copyto`, the source may also have extra leading axes of length 1.
+/// The stride with which `src` follows each axis that it is broadcast to, innermost first.
 #[inline]
-pub fn broadcast_strides<'a>(
-    src: &'a Layout,
-    dst: &'a Layout,
-) -> Result<impl Iterator<Item = isize> + 'a> {
-    let lens = |layout: &'a Layout| layout.shape().iter().rev().copied();
-    if !lens(src)
-        .zip(lens(dst).chain(std::iter::repeat(1)))
-        .all(|(from, to)| from == to || from == 1)
-    {
-        let (from, to) = (src.shape().to_vec(), dst.shape().to_vec());
-        return Err(LayoutError::NotBroadcastable { from, to }.into());
-    }
-    let strides = lens(src).zip(src.strides().iter().rev());
-    Ok(strides.map(|(len, &stride)| if len == 1 { 0 } else { stride }).chain(std::iter::repeat(0)))
+pub fn broadcast_strides(src: &Layout) -> impl Iterator<Item = isize> {
+    let axes = src.shape().iter().zip(src.strides()).rev();
+    axes.map(|(&len, &stride)| if len == 1 { 0 } else { stride }).chain(std::iter::repeat(0))
 }
 
 impl Nest {
-    /// The nest for elements of `size` bytes. Both spans must fit an `isize` at that size.
+    /// The nest that moves elements of `size` bytes, as for [`converting`](Self::converting).
     #[inline]
-    pub fn new(src: &Layout, dst: &Layout, size: usize) -> Result<Self> {
-        let src_strides = broadcast_strides(src, dst)?;
-        let mut nest = Self { axes: Axes::new(), cell: 0, start: Offset::default() };
-        if dst.is_empty() || size == 0 {
-            return Ok(nest);
-        }
-        let bytes = |elements: isize| elements * size as isize;
-        nest.start =
-            Offset { src: bytes(src.offset() as isize), dst: bytes(dst.offset() as isize) };
-        for ((&len, &dst), src) in dst.shape().iter().zip(dst.strides()).rev().zip(src_strides) {
-            if len > 1 {
-                let mut axis = Axis { len, src: bytes(src), dst: bytes(dst) };
-                if axis.dst < 0 {
-                    axis.flip(&mut nest.start);
-                }
-                nest.axes.push(axis);
-            }
-        }
-        if !nest.axes.is_sorted_by_key(|axis| axis.dst) {
-            nest.axes.sort_unstable_by_key(|axis| axis.dst);
-        }
-        nest.fuse(size);
-        Ok(nest)
+    pub fn moving(src: &Layout, dst: &Layout, size: usize) -> Self {
+        Self { sizes: Sizes::both(1), ..Self::converting(src, dst, Sizes::both(size)) }
     }
 
-    /// Merges each loop that continues the one inside it. The cell is the innermost of all.
+    /// `src` must broadcast to `dst`, and both spans must fit an `isize` in bytes.
     #[inline]
-    fn fuse(&mut self, size: usize) {
+    pub fn converting(src: &Layout, dst: &Layout, sizes: Sizes) -> Self {
+        let mut nest = Self { axes: Axes::new(), cell: 0, sizes, start: Offset::default() };
+        if dst.is_empty() || sizes.src == 0 {
+            return nest;
+        }
+        nest.start.src = (src.offset() * sizes.src) as isize;
+        nest.start.dst = (dst.offset() * sizes.dst) as isize;
+        let dst_axes = dst.shape().iter().zip(dst.strides()).rev();
+        for ((&len, &dst), src) in dst_axes.zip(broadcast_strides(src)) {
+            if len > 1 {
+                let src = src * sizes.src as isize;
+                nest.axes.push(Axis { len, src, dst: dst * sizes.dst as isize });
+            }
+        }
+        nest.simplify(1);
+        nest
+    }
+
+    /// The same kind of copy, with other loops in any order and direction.
+    pub fn with_loops(&self, start: Offset, axes: impl IntoIterator<Item = Axis>) -> Self {
+        let axes = axes.into_iter().filter(|axis| axis.len > 1).collect();
+        let mut nest = Self { axes, start, ..*self };
+        nest.simplify(self.sizes.elements(self.cell));
+        nest
+    }
+
+    /// Turns the loops forwards, sorts them, and merges each that continues the one inside it.
+    /// Innermost of all is a cell of this many elements.
+    #[inline]
+    fn simplify(&mut self, elements: usize) {
+        let mut cell = self.elements(elements);
         let axes = &mut self.axes[..];
-        let (mut cell, mut kept) = (Axis { len: size, src: 1, dst: 1 }, 0);
+        axes.iter_mut().filter(|axis| axis.dst < 0).for_each(|axis| axis.flip(&mut self.start));
+        if !axes.is_sorted_by_key(|axis| axis.dst) {
+            axes.sort_unstable_by_key(|axis| axis.dst);
+        }
+        let mut kept = 0;
         for i in 0..axes.len() {
             let axis = axes[i];
             let inner = if kept == 0 { &mut cell } else { &mut axes[kept - 1] };
@@ -198,7 +219,31 @@ impl Nest {
             }
         }
         self.axes.truncate(kept);
-        self.cell = cell.len;
+        self.cell = cell.len * self.sizes.src;
+    }
+
+    #[inline]
+    fn elements(&self, len: usize) -> Axis {
+        Axis { len, src: self.sizes.src as isize, dst: self.sizes.dst as isize }
+    }
+
+    /// The same copy with cells of one element. The first loop runs through the old cell.
+    pub fn by_elements(&self) -> Self {
+        let mut axes = Axes::from_slice(&[self.elements(self.sizes.elements(self.cell))]);
+        axes.extend_from_slice(&self.axes);
+        Self { axes, cell: self.sizes.src, ..*self }
+    }
+
+    /// The bytes of a cell in the destination.
+    #[inline]
+    pub fn dst_cell(&self) -> usize {
+        self.sizes.converted(self.cell)
+    }
+
+    /// Whether the cells of the innermost loop touch each other in the destination.
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        self.axes.first().is_none_or(|axis| axis.dst == self.dst_cell() as isize)
     }
 
     /// How many of the innermost loops continue each other in the destination.
@@ -207,10 +252,10 @@ impl Nest {
         self.axes.len().min(1 + joins.count())
     }
 
-    /// How many bytes are read.
+    /// How many bytes are read and written.
     #[inline]
-    pub fn bytes(&self) -> usize {
-        count(&self.axes) * self.cell
+    pub fn traffic(&self) -> usize {
+        count(&self.axes).saturating_mul(self.cell + self.dst_cell())
     }
 }
 

@@ -5,14 +5,17 @@ use bytemuck::NoUninit;
 use restride_dtype::{DType, Element, Scalar};
 use restride_layout::Layout;
 
-use crate::conversion::Rule;
-use crate::cpu::{self, Job, check_span};
+use crate::conversion::Conversion;
+use crate::cpu::{self, Job};
+use crate::error::{CopyError, Result};
+use crate::operand::RawSource;
+use crate::request::Request;
+use crate::tuning::Tuning;
 use crate::views::reading_for;
-use crate::{Conversion, CopyError, RawSource, Result};
 
 /// A copy that is planned once, and then run on any buffers that fit its layouts.
 ///
-/// It keeps the [`Tuning`](crate::Tuning) that was current when it was made, and prints what it
+/// It keeps the [`Tuning`] that was current when it was made, and prints what it
 /// will do. The printed form is for people, and may change.
 ///
 /// ```
@@ -43,7 +46,7 @@ impl<T: NoUninit> Plan<T> {
     /// If the shapes do not broadcast, `dst` can reach one element twice, or a layout is larger
     /// than any buffer.
     pub fn copy(src: &Layout, dst: &Layout) -> Result<Self> {
-        Self::new(src, dst, None, || Job::moving(src, true, dst, size_of::<T>()))
+        Self::new(&Request::moving(src, dst, size_of::<T>())?)
     }
 }
 
@@ -54,27 +57,31 @@ impl<S: Scalar, D: Scalar> Plan<S, D> {
     /// As for [`copy`](Plan::copy), or if the conversion does not fit the types or the shape. A
     /// scale for each index needs a destination that [is nested](Layout::is_nested).
     pub fn convert(src: &Layout, dst: &Layout, conversion: &Conversion) -> Result<Self> {
-        if conversion.is_per_axis() && !dst.is_nested() {
-            return Err(CopyError::InterleavedAxes { strides: dst.strides().to_vec() });
-        }
-        let ((from, conversion), to) =
-            (reading_for::<D>(S::Element::DTYPE, conversion), D::Element::DTYPE);
-        let checked = (conversion.0 == Rule::Checked && !dst.is_empty()).then_some((from, to));
-        Self::new(src, dst, checked, || Job::converting(src, from, true, dst, to, conversion))
+        let (from, conversion) = reading_for::<D>(S::Element::DTYPE, conversion);
+        Self::new(&Request::converting((src, from), (dst, D::Element::DTYPE), conversion)?)
+    }
+}
+
+/// Checks that the span of a layout, in elements of `size` bytes, leaves room for arithmetic.
+fn check_span(layout: &Layout, size: usize) -> Result<()> {
+    let elements = layout.span().end;
+    match elements.checked_mul(size) {
+        Some(bytes) if bytes <= isize::MAX as usize >> (usize::BITS / 16 - 2) => Ok(()),
+        _ => Err(CopyError::TooLarge { elements, size }),
     }
 }
 
 impl<S, D> Plan<S, D> {
-    fn new(
-        src: &Layout,
-        dst: &Layout,
-        checked: Option<(DType, DType)>,
-        job: impl FnOnce() -> Result<Job>,
-    ) -> Result<Self> {
-        check_span(src, size_of::<S>())?;
-        check_span(dst, size_of::<D>())?;
+    fn new(request: &Request<'_>) -> Result<Self> {
+        let &Request { src, dst, sizes, checked, .. } = request;
+        if request.hides_indices() {
+            return Err(CopyError::InterleavedAxes { strides: dst.strides().to_vec() });
+        }
+        check_span(src, sizes.src)?;
+        check_span(dst, sizes.dst)?;
         dst.check_disjoint()?;
-        Ok(Self { job: job()?, src: src.clone(), dst: dst.clone(), checked, types: PhantomData })
+        let job = Job::new(request, true, Tuning::current());
+        Ok(Self { job, src: src.clone(), dst: dst.clone(), checked, types: PhantomData })
     }
 
     /// Runs the copy. The layouts count from the start of each slice.

@@ -1,64 +1,12 @@
-//! The one entry under every copy: pointers, layouts and types.
+//! The entries that take pointers.
 
-use std::mem::MaybeUninit;
+use restride_layout::LayoutError;
 
-use restride_dtype::DType;
-use restride_layout::{Layout, Order};
-
-use crate::conversion::Rule;
-use crate::cpu::{self, Job};
-use crate::spare::spare_vec;
-use crate::{Conversion, Result};
-
-/// Elements to read, which may be unaligned, foreign, or written by someone else meanwhile.
-#[derive(Clone, Copy, Debug)]
-pub struct RawSource<'a> {
-    pub(crate) base: *const u8,
-    pub(crate) layout: &'a Layout,
-    pub(crate) dtype: DType,
-    pub(crate) gaps_readable: bool,
-}
-
-impl<'a> RawSource<'a> {
-    /// The elements that `layout` places after `base`.
-    #[inline]
-    pub fn new(base: *const u8, layout: &'a Layout, dtype: DType) -> Self {
-        Self { base, layout, dtype, gaps_readable: false }
-    }
-
-    /// Says whether the whole span may be read. That makes steps and dropped channels faster.
-    #[inline]
-    #[must_use]
-    pub fn with_gaps_readable(self, gaps_readable: bool) -> Self {
-        Self { gaps_readable, ..self }
-    }
-}
-
-/// Elements to write, which may be unaligned or uninitialised.
-#[derive(Clone, Copy, Debug)]
-pub struct RawDestination<'a> {
-    pub(crate) base: *mut u8,
-    pub(crate) layout: &'a Layout,
-    pub(crate) dtype: DType,
-}
-
-impl<'a> RawDestination<'a> {
-    /// The elements that `layout` places after `base`.
-    #[inline]
-    pub fn new(base: *mut u8, layout: &'a Layout, dtype: DType) -> Self {
-        Self { base, layout, dtype }
-    }
-}
-
-/// Whether the spans of two arrays, each after its own base address, have bytes in common.
-#[inline]
-pub(crate) fn spans_meet(arrays: [(usize, &Layout, DType); 2]) -> bool {
-    let [a, b] = arrays.map(|(base, layout, dtype)| {
-        let span = layout.span();
-        base + span.start * dtype.size()..base + span.end * dtype.size()
-    });
-    a.start < b.end && b.start < a.end
-}
+use crate::conversion::Conversion;
+use crate::cpu::{self, Sides};
+use crate::error::Result;
+use crate::operand::{RawDestination, RawSource};
+use crate::request::Request;
 
 /// Copies `src` to `dst`, broadcasting and converting it. Gaps in `dst` are never written.
 ///
@@ -78,67 +26,48 @@ pub unsafe fn copy_raw(
     conversion: &Conversion,
 ) -> Result<()> {
     dst.layout.check_disjoint()?;
-    let overlap = spans_meet([
-        (src.base.addr(), src.layout, src.dtype),
-        (dst.base.addr(), dst.layout, dst.dtype),
-    ]);
+    let request =
+        Request::converting((src.layout, src.dtype), (dst.layout, dst.dtype), conversion)?;
     // SAFETY: the caller's contract, and the layout was checked.
-    unsafe {
-        if overlap {
-            copy_through_temporary(src, dst, conversion)
-        } else {
-            copy_disjoint(src, dst, conversion)
-        }
-    }
+    unsafe { cpu::copy(&request, Sides::new(src, dst.base)) }
 }
 
+/// Copies `parts` into `dst`, one after the other along `axis`, converting each by the plain rules.
+///
+/// # Errors
+/// If the shapes do not add up to that of `dst`, it can reach one element twice, or the rules
+/// forbid a pair of types. Nothing is written then.
+///
 /// # Safety
-/// As for [`copy_raw`], and no element of `dst` is an element of `src`, or reached twice.
-pub(crate) unsafe fn copy_disjoint(
-    src: RawSource<'_>,
+/// Each part and `dst` must be as [`copy_raw`] needs them, and `dst` must not overlap any part.
+pub unsafe fn concatenate_raw(
+    parts: &[RawSource<'_>],
+    axis: usize,
     dst: RawDestination<'_>,
-    conversion: &Conversion,
 ) -> Result<()> {
-    if conversion.is_per_axis() && !dst.layout.is_nested() {
-        // SAFETY: the caller's contract. The temporary is nested, as `Job` needs.
-        return unsafe { copy_through_temporary(src, dst, conversion) };
-    }
-    let job = Job::converting(
-        src.layout,
-        src.dtype,
-        src.gaps_readable,
-        dst.layout,
-        dst.dtype,
-        conversion,
-    )?;
-    // SAFETY: the caller's contract, and the job was planned for these layouts.
-    unsafe {
-        if conversion.0 == Rule::Checked && !dst.layout.is_empty() {
-            cpu::check_values(src, dst.dtype)?;
+    dst.layout.check_disjoint()?;
+    let axis = dst.layout.resolve_axis(axis)?;
+    let mut shape = dst.layout.shape().to_vec();
+    let mut total = 0usize;
+    for part in parts {
+        shape[axis] = part.layout.shape().get(axis).copied().unwrap_or(0);
+        total = total.saturating_add(shape[axis]);
+        if part.layout.shape() != shape {
+            let from = part.layout.shape().to_vec();
+            return Err(LayoutError::NotBroadcastable { from, to: shape }.into());
         }
-        job.run(src.base, dst.base);
+        Request::converting(
+            (part.layout, part.dtype),
+            (part.layout, dst.dtype),
+            &Conversion::plain(),
+        )?;
     }
-    Ok(())
-}
-
-/// # Safety
-/// As for [`copy_raw`], and no element of `dst` is reached twice.
-unsafe fn copy_through_temporary(
-    src: RawSource<'_>,
-    dst: RawDestination<'_>,
-    conversion: &Conversion,
-) -> Result<()> {
-    let unchanged =
-        (src.base, src.layout, src.dtype) == (dst.base.cast_const(), dst.layout, dst.dtype);
-    if unchanged && !matches!(conversion.0, Rule::Affine { .. }) {
-        return Ok(());
+    if total != dst.layout.shape()[axis] {
+        shape[axis] = total;
+        return Err(
+            LayoutError::NotBroadcastable { from: shape, to: dst.layout.shape().to_vec() }.into()
+        );
     }
-    let packed = dst.layout.packed(Order::RowMajor);
-    let mut temporary = spare_vec::<MaybeUninit<u8>>(packed.len() * dst.dtype.size())?;
-    let base = temporary.as_mut_ptr().cast();
-    // SAFETY: the temporary is new and has room for `packed`. The first copy fills it.
-    unsafe {
-        copy_disjoint(src, RawDestination::new(base, &packed, dst.dtype), conversion)?;
-        copy_disjoint(RawSource::new(base, &packed, dst.dtype), dst, &Conversion::plain())
-    }
+    // SAFETY: the caller's contract, and the parts fit.
+    unsafe { cpu::concatenate(parts, axis, dst) }
 }

@@ -1,4 +1,4 @@
-use crate::{CopyError, Result};
+use crate::error::{CopyError, Result};
 
 /// An empty `Vec` with room for `len` elements, or an error.
 ///

@@ -1,51 +1,12 @@
 //! The choices that change how fast a copy runs, and never what it writes.
 
 use std::cell::Cell;
-use std::fmt;
 use std::sync::LazyLock;
 
-use crate::{CopyError, Result, cpu};
-
-/// A family of CPU kernels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Tier {
-    /// Plain Rust, for any processor.
-    Portable,
-    /// The baseline of x86-64.
-    Sse2,
-    /// x86-64 with AVX2 and F16C.
-    Avx2,
-    /// x86-64 with AVX-512 F and BW.
-    Avx512,
-    /// The baseline of AArch64.
-    Neon,
-}
-
-impl Tier {
-    /// The tiers that this processor can run, slowest first.
-    pub fn available() -> impl Iterator<Item = Tier> {
-        let all = [Self::Portable, Self::Sse2, Self::Avx2, Self::Avx512, Self::Neon];
-        all.into_iter().filter(|tier| tier.is_available())
-    }
-
-    /// The name that `RESTRIDE_TIER` takes, such as `"avx2"`.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Portable => "portable",
-            Self::Sse2 => "sse2",
-            Self::Avx2 => "avx2",
-            Self::Avx512 => "avx512",
-            Self::Neon => "neon",
-        }
-    }
-}
-
-impl fmt::Display for Tier {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
+use crate::cpu::candidate::Candidate;
+use crate::cpu::machine::{Machine, last_level_cache};
+use crate::error::{CopyError, Result};
+use crate::tier::Tier;
 
 /// Settings for the copies that a thread plans. The defaults suit the machine.
 ///
@@ -60,22 +21,37 @@ impl fmt::Display for Tier {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tuning {
     /// Always one that the processor can run. The kernels rely on that.
-    pub(crate) tier: Tier,
+    pub(crate) machine: Machine,
     pub(crate) max_threads: usize,
     pub(crate) bytes_per_thread: usize,
     pub(crate) stream_threshold: usize,
+    pub(crate) choice: Choice,
     #[cfg(feature = "opencl")]
     pub(crate) family: Option<crate::opencl::Family>,
+}
+
+/// How a copy comes by its candidate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Choice {
+    /// By timing them all.
+    Trial,
+    /// By timing those that are on the right side of the stream threshold.
+    TrialByThreshold,
+    /// By its size.
+    Rule,
+    Forced(Candidate),
 }
 
 static DEFAULT: LazyLock<Tuning> = LazyLock::new(|| {
     let wanted = std::env::var("RESTRIDE_TIER").unwrap_or_default();
     let tier = Tier::available().find(|tier| tier.name() == wanted).or(Tier::available().last());
+    let has_clock = !cfg!(all(target_family = "wasm", target_os = "unknown"));
     Tuning {
-        tier: tier.unwrap_or(Tier::Portable),
+        machine: Machine::new(tier.unwrap_or(Tier::Portable)),
         max_threads: usize::MAX,
         bytes_per_thread: 8 << 20,
-        stream_threshold: cpu::last_level_cache() / 2,
+        stream_threshold: last_level_cache() / 2,
+        choice: if has_clock { Choice::Trial } else { Choice::Rule },
         #[cfg(feature = "opencl")]
         family: None,
     }
@@ -110,9 +86,22 @@ impl Tuning {
         work()
     }
 
+    /// As [`scope`](Self::scope), and the copies take their helpers from `pool`.
+    ///
+    /// Unlike `ThreadPool::install`, this runs `work` on the calling thread, so it never waits for
+    /// the pool to be free.
+    #[cfg(feature = "rayon")]
+    pub fn scope_in<R>(
+        self,
+        pool: std::sync::Arc<rayon::ThreadPool>,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        crate::threads::with_pool(pool, || self.scope(work))
+    }
+
     /// The family of kernels in use.
     pub fn tier(&self) -> Tier {
-        self.tier
+        self.machine.tier
     }
 
     /// Uses another family of kernels.
@@ -121,7 +110,7 @@ impl Tuning {
     /// If the processor cannot run it.
     pub fn with_tier(self, tier: Tier) -> Result<Self> {
         if tier.is_available() {
-            Ok(Self { tier, ..self })
+            Ok(Self { machine: Machine::new(tier), ..self })
         } else {
             Err(CopyError::UnavailableTier { tier })
         }
@@ -135,6 +124,9 @@ impl Tuning {
     }
 
     /// Uses one thread for every `bytes` that a copy reads and writes. The default is 8 MiB.
+    ///
+    /// This is also the size of a *slab*: the most that a thread takes at a time, and what one
+    /// candidate is timed on.
     #[must_use]
     pub fn with_bytes_per_thread(self, bytes: usize) -> Self {
         Self { bytes_per_thread: bytes.max(1), ..self }
@@ -147,11 +139,39 @@ impl Tuning {
         Self { family: Some(family), ..self }
     }
 
-    /// Writes past the cache when a copy reads and writes this many bytes or more.
+    /// Writes past the cache when a copy reads and writes this many bytes or more, and only then.
     ///
-    /// The default is half of the last-level cache.
+    /// By default the trials decide. Without them it is half of the last-level cache.
     #[must_use]
     pub fn with_stream_threshold(self, bytes: usize) -> Self {
-        Self { stream_threshold: bytes, ..self }
+        let choice =
+            if self.choice == Choice::Trial { Choice::TrialByThreshold } else { self.choice };
+        Self { stream_threshold: bytes, choice, ..self }
+    }
+
+    /// Chooses how to tile and store by a copy's size alone, and reads no clock.
+    ///
+    /// By default a large copy times a few candidates on its first slabs, and the winner is
+    /// remembered for like copies.
+    #[must_use]
+    pub fn without_trials(self) -> Self {
+        Self { choice: Choice::Rule, ..self }
+    }
+
+    /// The name of each candidate, and these settings with it forced, for benchmarks and tests.
+    ///
+    /// The candidates and their names may change in any release.
+    pub fn candidates(self) -> impl Iterator<Item = (&'static str, Self)> {
+        let forced = move |candidate| Self { choice: Choice::Forced(candidate), ..self };
+        Candidate::ALL.into_iter().map(move |candidate| (candidate.name(), forced(candidate)))
+    }
+
+    /// How many threads are worth using for a job that reads and writes this many bytes.
+    #[inline]
+    pub(crate) fn threads_for(&self, traffic: usize) -> usize {
+        if self.max_threads == 1 || traffic / 2 < self.bytes_per_thread {
+            return 1;
+        }
+        (traffic / self.bytes_per_thread).min(self.max_threads)
     }
 }

@@ -5,14 +5,15 @@ use std::mem::MaybeUninit;
 
 use bytemuck::NoUninit;
 use restride_dtype::{DType, Element, Scalar};
-use restride_layout::{Layout, LayoutOps, Order};
+use restride_layout::{Integer, Layout, LayoutError, LayoutOps, Order};
 use restride_view::{View, ViewMut};
 
-use crate::conversion::Rule;
-use crate::cpu::Job;
-use crate::raw::copy_disjoint;
+use crate::conversion::{Conversion, Rule};
+use crate::cpu::{self, Sides};
+use crate::error::Result;
+use crate::operand::RawSource;
+use crate::request::Request;
 use crate::spare::spare_vec;
-use crate::{Conversion, RawDestination, RawSource, Result};
 
 pub trait Sealed {}
 
@@ -52,6 +53,39 @@ pub trait CopyFrom<T: NoUninit>: Sealed {
     fn fill(&mut self, value: T) {
         self.copy_from(&View::scalar(&value)).expect("rank 0 broadcasts to every shape");
     }
+
+    /// Reverses the elements along `axis`, where they lie.
+    ///
+    /// This and the next two need no temporary beyond the scratch of any copy, unless the strides
+    /// are hand-made and interleave.
+    ///
+    /// # Errors
+    /// If there is no such axis.
+    fn flip_in_place(&mut self, axis: impl Integer) -> Result<()>;
+
+    /// Exchanges two axes of one length by moving the elements: a square transpose in place.
+    ///
+    /// ```
+    /// use restride_copy::CopyFrom;
+    /// use restride_copy::view::ViewMut;
+    ///
+    /// let mut data = [1, 2, 3, 4];
+    /// ViewMut::new(&mut data, [2, 2])?.swap_axes_in_place(0, 1)?;
+    /// assert_eq!(data, [1, 3, 2, 4]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there are no such axes, or their lengths differ.
+    fn swap_axes_in_place(&mut self, a: impl Integer, b: impl Integer) -> Result<()>;
+
+    /// Moves each element `by` places along `axis`, towards its start if that is negative.
+    ///
+    /// Elements that would leave are lost, and places that nothing moves to keep what they had.
+    ///
+    /// # Errors
+    /// If there is no such axis.
+    fn shift_in_place(&mut self, axis: impl Integer, by: isize) -> Result<()>;
 }
 
 /// Writes every element of an uninitialised [`ViewMut`], and gives it back initialised. Sealed.
@@ -96,12 +130,19 @@ pub trait ToVec<T: NoUninit>: Sealed {
 /// The elements that `layout` places after `base` are distinct, writable, and not in `src`.
 #[inline]
 unsafe fn copy<T: NoUninit>(src: &View<'_, T>, base: *mut T, layout: &Layout) -> Result<()> {
+    let request = Request::moving(src.layout(), layout, size_of::<T>())?;
+    let gaps_readable = src.gaps_readable();
+    let sides = Sides { src: src.base_ptr().cast(), gaps_readable, dst: base.cast() };
     // SAFETY: the view vouches for its elements, which have no padding, and for its gaps.
-    unsafe {
-        Job::moving(src.layout(), src.gaps_readable(), layout, size_of::<T>())?
-            .run(src.base_ptr().cast(), base.cast());
-    }
-    Ok(())
+    unsafe { cpu::copy_apart(&request, sides) }
+}
+
+/// Both layouts must come from that of `view`, by [`LayoutOps`].
+fn copy_within<T: NoUninit>(view: &mut ViewMut<'_, T>, src: &Layout, dst: &Layout) -> Result<()> {
+    let request = Request::moving(src, dst, size_of::<T>())?;
+    let base = view.base_mut_ptr().cast::<u8>();
+    // SAFETY: by L3 both reach only the view's own elements, each once.
+    unsafe { cpu::copy(&request, Sides { src: base, gaps_readable: false, dst: base }) }
 }
 
 /// The type to read a source as, and how, so that what is written is a valid `D`.
@@ -127,9 +168,10 @@ unsafe fn convert<D: Scalar>(
     conversion: &Conversion,
 ) -> Result<()> {
     let (dtype, conversion) = reading_for::<D>(src.dtype, conversion);
-    let dst = RawDestination::new(base.cast(), layout, D::Element::DTYPE);
+    let request =
+        Request::converting((src.layout, dtype), (layout, D::Element::DTYPE), conversion)?;
     // SAFETY: the caller's contract.
-    unsafe { copy_disjoint(RawSource { dtype, ..src }, dst, conversion) }
+    unsafe { cpu::copy_apart(&request, Sides::new(src, base.cast())) }
 }
 
 /// # Safety
@@ -183,6 +225,31 @@ impl<T: NoUninit> CopyFrom<T> for ViewMut<'_, T> {
     {
         // SAFETY: as above.
         unsafe { convert(src.into(), self.base_mut_ptr(), self.layout(), conversion) }
+    }
+
+    fn flip_in_place(&mut self, axis: impl Integer) -> Result<()> {
+        let whole = self.layout().clone();
+        copy_within(self, &whole.clone().flip(axis)?, &whole)
+    }
+
+    fn swap_axes_in_place(&mut self, a: impl Integer, b: impl Integer) -> Result<()> {
+        let whole = self.layout().clone();
+        let swapped = whole.clone().swap_axes(a, b)?;
+        if swapped.shape() != whole.shape() {
+            let from = swapped.shape().to_vec();
+            return Err(LayoutError::NotBroadcastable { from, to: whole.shape().to_vec() }.into());
+        }
+        copy_within(self, &swapped, &whole)
+    }
+
+    fn shift_in_place(&mut self, axis: impl Integer, by: isize) -> Result<()> {
+        let whole = self.layout().clone();
+        let axis = whole.resolve_axis(axis)?;
+        let len = whole.shape()[axis];
+        let kept = len.saturating_sub(by.unsigned_abs());
+        let (from, to) =
+            if by < 0 { (len - kept..len, 0..kept) } else { (0..kept, len - kept..len) };
+        copy_within(self, &whole.clone().slice_axis(axis, from)?, &whole.slice_axis(axis, to)?)
     }
 }
 

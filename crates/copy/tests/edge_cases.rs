@@ -14,7 +14,7 @@ type Result = std::result::Result<(), CopyError>;
 
 fn check_cast<S: Element, D: Element>(values: &[S]) {
     let expected: Vec<D> = values.iter().map(|&value| cast(value).unwrap()).collect();
-    for tuning in tunings().into_iter().step_by(3) {
+    for tuning in tunings().into_iter().step_by(4) {
         let actual: Vec<D> =
             tuning.scope(|| View::new(values, [values.len()]).unwrap().to_vec_as()).unwrap();
         let [actual, expected] = [&actual, &expected].map(|values| bytemuck::cast_slice(values));

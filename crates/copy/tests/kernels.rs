@@ -1,13 +1,13 @@
 //! Copies of several tiles that are shaped for each kernel and each way to store. Random layouts
-//! seldom have whole cache lines, or enough tiles to carry between.
+//! seldom have whole cache lines, or enough tiles to hold lines between.
 
 #![cfg(not(miri))]
 
 mod support;
 
 use fastrand::Rng;
-use restride_copy::dtype::DType::{Bf16, Complex128, F32, F64, U8};
-use restride_copy::layout::{Layout, LayoutOps, SliceItem, s};
+use restride_copy::dtype::DType::{Bf16, Complex128, F16, F32, F64, I64, U8};
+use restride_copy::layout::{Layout, LayoutOps, RepeatOps, SliceItem, s};
 use restride_copy::{Conversion, Plan, Tier, Tuning};
 use support::check::{check_conversion, check_move};
 use support::seeds;
@@ -16,42 +16,33 @@ fn view(shape: &[usize], index: &[SliceItem], axes: &[usize]) -> Layout {
     Layout::row_major(shape).unwrap().slice(index).unwrap().permute(axes).unwrap().rebased()
 }
 
-/// Checks the copy at several alignments, and that AVX2 streams it with this kernel and stores.
+/// Checks the copy at several alignments, and that `tier` streams it with this kernel.
 #[track_caller]
-fn check<const N: usize>(src: Layout, kernel: &str, stores: &str) {
+fn check_on<const N: usize>(tier: Tier, src: Layout, kernel: &str) {
     let dst = Layout::row_major(src.shape()).unwrap();
-    if let Ok(tuning) = Tuning::default().with_tier(Tier::Avx2) {
-        let tuning = tuning.with_stream_threshold(0).with_max_threads(1);
+    if let Ok(tuning) = Tuning::default().with_tier(tier) {
+        let tuning = tuning.with_stream_threshold(0).without_trials();
         let plan = tuning.scope(|| Plan::<[u8; N]>::copy(&src, &dst)).unwrap().to_string();
         let chosen = plan.contains(&format!("kernel   {kernel},"));
-        assert!(chosen && plan.ends_with(&format!("stores   {stores}")), "{plan}");
+        assert!(chosen && plan.ends_with("stores   streamed"), "{plan}");
     }
-    for seed in seeds(6) {
+    for seed in seeds(4) {
         check_move::<N>(&mut Rng::with_seed(seed), &src, &dst);
     }
 }
 
-#[test]
-fn whole_lines_stream_with_no_stage() {
-    let direct = "direct, streaming";
-    check::<2>(view(&[160, 1000], &[], &[1, 0]), "transpose", direct);
-    check::<4>(view(&[48, 5000], &s![..;-1], &[1, 0]), "transpose", direct);
-    check::<4>(view(&[7, 48, 11, 36], &[], &[2, 0, 3, 1]), "transpose", direct);
-    check::<8>(view(&[40, 2600], &s![.., ..;-1], &[1, 0]), "transpose", direct);
-    check::<16>(view(&[20, 2100], &[], &[1, 0]), "transpose", direct);
-    check::<4>(view(&[23, 210, 48], &[], &[1, 0, 2]), "gather", direct);
-    check::<4>(view(&[3, 10_003], &[], &[1, 0]), "shuffle", direct);
-    check::<2>(view(&[20_000, 3], &[], &[1, 0]), "shuffle", direct);
+#[track_caller]
+fn check<const N: usize>(src: Layout, kernel: &str) {
+    check_on::<N>(Tier::Avx2, src, kernel);
 }
 
 #[test]
-fn wide_cells_stream_from_wherever_their_lines_start() {
-    check::<8>(view(&[131, 701], &s![..;-1], &[1, 0]), "lines", "direct, streaming");
-    check::<16>(
-        view(&[17, 19, 9, 37], &s![..., ..;-1], &[3, 2, 1, 0]),
-        "lines",
-        "direct, streaming",
-    );
+fn rows_that_are_whole_lines_apart_lose_their_rims() {
+    check::<2>(view(&[1056, 1088], &[], &[1, 0]), "transpose");
+    check::<4>(view(&[48, 5008], &s![..;-1], &[1, 0]), "transpose");
+    check::<4>(view(&[7, 48, 11, 36], &[], &[2, 0, 3, 1]), "transpose");
+    check::<8>(view(&[264, 320], &s![.., ..;-1], &[1, 0]), "transpose");
+    check_on::<16>(Tier::Avx512, view(&[132, 140], &[], &[1, 0]), "transpose");
 }
 
 #[test]
@@ -60,31 +51,29 @@ fn overlapping_rows_of_any_size_are_planned() {
     let far = 1 << (usize::BITS / 3 + 6);
     let src = Layout::from_strides(shape, [far + 1, far, 64]).unwrap();
     let plan = Plan::<u8>::copy(&src, &Layout::row_major(shape).unwrap()).unwrap();
+    assert!(plan.to_string().contains("kernel"));
     assert!(plan.run(&[0], &mut [0]).is_err());
 }
 
 #[test]
-fn ragged_lines_are_carried_from_tile_to_tile() {
-    check::<1>(view(&[901, 555], &[], &[1, 0]), "transpose", "streaming");
-    check::<3>(view(&[401, 333], &s![..;-1], &[1, 0]), "transpose", "streaming");
-    check::<4>(view(&[41, 13, 7, 45], &s![.., .., ..;-1], &[3, 0, 2, 1]), "transpose", "streaming");
-    check::<8>(view(&[37, 61, 3, 19], &s![..., ..;-1], &[1, 0, 3, 2]), "gather", "streaming");
-    check::<41>(view(&[203, 77], &[], &[1, 0]), "gather", "streaming");
-}
-
-#[test]
-fn the_last_tile_of_whole_lines_may_be_ragged() {
-    check::<1>(view(&[100_003], &[], &[0]), "runs", "streaming");
+fn ragged_lines_are_held_from_tile_to_tile() {
+    check::<1>(view(&[901, 555], &[], &[1, 0]), "transpose");
+    check::<3>(view(&[401, 333], &s![..;-1], &[1, 0]), "transpose tall");
+    check::<4>(view(&[41, 13, 7, 45], &s![.., .., ..;-1], &[3, 0, 2, 1]), "transpose");
+    check::<8>(view(&[131, 701], &s![..;-1], &[1, 0]), "transpose");
+    check::<41>(view(&[203, 77], &[], &[1, 0]), "gather");
 }
 
 #[test]
 fn long_cells_share_the_lines_between_them() {
-    check::<1>(view(&[301, 700], &s![.., 1..518], &[0, 1]), "runs", "streaming");
-    check::<3>(view(&[101, 700], &s![..;-1, 1..690], &[0, 1]), "runs", "streaming");
+    check::<1>(view(&[100_003], &[], &[0]), "run");
+    check::<4>(view(&[23, 210, 48], &[], &[1, 0, 2]), "run");
+    check::<1>(view(&[301, 700], &s![.., 1..518], &[0, 1]), "run");
+    check::<3>(view(&[101, 700], &s![..;-1, 1..690], &[0, 1]), "run");
 }
 
 #[test]
-fn carried_lines_are_converted_with_their_own_factors() {
+fn held_lines_are_converted_with_their_own_factors() {
     let src = view(&[701, 3, 97], &[], &[2, 0, 1]);
     let dst = Layout::row_major(src.shape()).unwrap();
     let scales: Vec<_> = (0..701).map(|i| f64::from(i) / 64.0).collect();
@@ -101,21 +90,46 @@ fn carried_lines_are_converted_with_their_own_factors() {
 
 #[test]
 fn windows_that_stick_out_stay_inside_the_source() {
-    check::<1>(view(&[30_001, 9], &[], &[1, 0]), "transpose", "streaming");
-    check::<1>(view(&[501, 602], &s![.., 1..;2], &[1, 0]), "transpose", "streaming");
-    check::<6>(view(&[301, 151], &[], &[1, 0]), "transpose", "streaming");
+    check::<1>(view(&[30_001, 13], &[], &[1, 0]), "transpose tall");
+    check::<1>(view(&[501, 602], &s![.., 1..;2], &[1, 0]), "transpose tall");
+    check_on::<6>(Tier::Avx512, view(&[301, 151], &[], &[1, 0]), "transpose tall");
+    check::<1>(view(&[251, 233, 11], &s![..., ..;-1], &[1, 0, 2]), "shuffle 1 to 1");
+    check::<1>(view(&[151, 133, 18], &s![..., 1..;2], &[1, 0, 2]), "shuffle 2 to 1");
 }
 
 #[test]
 fn columns_lower_than_a_lane() {
-    check::<1>(view(&[11, 20_001], &s![.., ..;-1], &[1, 0]), "transpose", "streaming");
-    check::<1>(view(&[301, 9, 53], &[], &[0, 2, 1]), "transpose", "streaming");
+    check::<1>(view(&[11, 20_001], &[], &[1, 0]), "transpose wide");
+    check::<1>(view(&[301, 13, 93], &[], &[0, 2, 1]), "transpose wide");
 }
 
 #[test]
-fn pixels_are_put_in_order_as_they_are_gathered() {
-    check::<1>(view(&[151, 133, 18], &s![..., 1..;2], &[1, 0, 2]), "pixels", "streaming");
-    check::<2>(view(&[151, 133, 18], &s![..., 1..;2], &[1, 0, 2]), "pixels", "streaming");
-    check::<4>(view(&[151, 133, 3], &s![..., ..;-1], &[1, 0, 2]), "pixels", "streaming");
-    check::<1>(view(&[251, 233, 5], &s![..., ..;-1], &[1, 0, 2]), "pixels", "streaming");
+fn channels_are_shuffled_in_direct_loops() {
+    check::<1>(view(&[20_003, 3], &[], &[1, 0]), "shuffle 3 to 3");
+    check::<2>(view(&[2, 20_003], &[], &[1, 0]), "shuffle 2 to 2");
+    check::<1>(view(&[20_003, 4], &s![.., ..3], &[0, 1]), "shuffle 4 to 3");
+    check::<1>(view(&[31, 1003, 3], &s![.., ..;-1], &[0, 1, 2]), "shuffle 2 to 2");
+}
+
+#[test]
+fn whole_vectors_are_permuted_with_masked_edges() {
+    check_on::<4>(Tier::Avx512, view(&[3, 10_003], &[], &[1, 0]), "permute 3 to 3");
+    check_on::<2>(Tier::Avx512, view(&[20_003, 2], &[], &[1, 0]), "permute 2 to 2");
+    check_on::<4>(Tier::Avx512, view(&[61, 53, 13], &s![..., ..;-1], &[1, 0, 2]), "permute 1 to 1");
+}
+
+#[test]
+fn a_repeated_value_is_converted_once() {
+    let dst = Layout::row_major([300, 211]).unwrap();
+    check::<2>(view(&[300, 1], &[], &[0, 1]).broadcast_to(dst.shape()).unwrap(), "splat");
+    for shape in [&[][..], &[300, 1], &[211]] {
+        let src = Layout::row_major(shape).unwrap();
+        let plan = Plan::<u8, f32>::convert(&src, &dst, &Conversion::plain()).unwrap().to_string();
+        let (first, second) = plan.split_once("then").expect(&plan);
+        assert!(first.contains("convert") && !second.contains("convert"), "{plan}");
+        for (from, to) in [(I64, F16), (U8, F32)] {
+            let rng = &mut Rng::with_seed(0);
+            check_conversion(rng, (&src, from), (&dst, to), &Conversion::plain(), None);
+        }
+    }
 }

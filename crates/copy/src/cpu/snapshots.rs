@@ -4,13 +4,15 @@ use restride_dtype::DType::{self, Bf16, Complex64, F32, U8};
 use restride_layout::{Layout, LayoutOps, RepeatOps, SliceItem, s};
 
 use super::Job;
+use super::machine::Machine;
+use crate::request::Request;
 use crate::{Conversion, Tier, Tuning};
 
 fn view(shape: &[usize], index: &[SliceItem], axes: &[usize]) -> Layout {
     Layout::row_major(shape).unwrap().slice(index).unwrap().permute(axes).unwrap()
 }
 
-fn plans(tier: Tier) -> String {
+fn plans(tier: Tier, permutes: Option<usize>) -> String {
     let cases: [(&str, Layout, DType, DType); 11] = [
         ("small transpose", view(&[64, 64], &[], &[1, 0]), F32, F32),
         ("transpose in cache", view(&[1000, 1000], &[], &[1, 0]), F32, F32),
@@ -24,23 +26,28 @@ fn plans(tier: Tier) -> String {
         ("fill", Layout::default().broadcast_to([1 << 20]).unwrap(), F32, F32),
         ("tiny", view(&[2, 3], &[], &[1, 0]), U8, F32),
     ];
-    let mut tuning = Tuning::default().with_max_threads(2).with_stream_threshold(16 << 20);
-    tuning.tier = tier;
+    let machine = Machine { tier, permutes };
+    let tuning =
+        Tuning { machine, stream_threshold: 16 << 20, ..Tuning::default().with_max_threads(2) };
     let plan = |(name, src, from, to): (_, Layout, _, _)| {
         let dst = Layout::row_major(src.shape()).unwrap();
-        let job =
-            tuning.scope(|| Job::converting(&src, from, true, &dst, to, &Conversion::plain()));
-        format!("# {name}\n{}", job.unwrap())
+        let request = Request::converting((&src, from), (&dst, to), &Conversion::plain()).unwrap();
+        format!("# {name}\n{}", Job::new(&request, true, tuning))
     };
     cases.map(plan).join("\n\n")
 }
 
 #[test]
 fn with_shuffles() {
-    insta::assert_snapshot!(plans(Tier::Avx2));
+    insta::assert_snapshot!(plans(Tier::Avx2, None));
 }
 
 #[test]
 fn without_shuffles() {
-    insta::assert_snapshot!(plans(Tier::Portable));
+    insta::assert_snapshot!(plans(Tier::Portable, None));
+}
+
+#[test]
+fn with_permutes() {
+    insta::assert_snapshot!(plans(Tier::Avx512, Some(1)));
 }

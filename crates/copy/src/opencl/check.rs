@@ -6,8 +6,10 @@ use restride_storage::opencl::Argument;
 
 use super::program::{Program, longs, source};
 use super::{Buffer, Operand};
+use crate::cpu;
+use crate::error::{CopyError, Result};
 use crate::nest::Axis;
-use crate::{CopyError, RawSource, Result, cpu};
+use crate::operand::RawSource;
 
 /// The most work-items, each of which reports one number.
 const ITEMS: usize = 1 << 14;

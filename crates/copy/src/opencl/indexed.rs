@@ -4,9 +4,10 @@ use restride_storage::opencl::Argument;
 use super::program::{Program, longs, source};
 use super::schedule::{GPU_GROUP, word_size};
 use super::{Buffer, Family, Operand, copy};
-use crate::indexed::{IndexedNest, Loop};
+use crate::conversion::Conversion;
+use crate::error::Result;
+use crate::indexed_nest::{Direction, IndexedAxis, IndexedNest};
 use crate::nest::Axis;
-use crate::{Conversion, Direction, Result};
 
 /// As [`move_indexed_raw`](crate::move_indexed_raw), on a device, where the operands may overlap.
 /// A kernel cannot fail, so an index that is out of range picks the last position.
@@ -46,7 +47,7 @@ pub fn move_indexed(
     } else {
         usize::from(family == Family::Cpu && nest.loops.len() > 1)
     };
-    let trips = |loops: &[Loop]| loops.iter().map(|each| each.len).product::<usize>();
+    let trips = |loops: &[IndexedAxis]| loops.iter().map(|each| each.len).product::<usize>();
 
     let steps = nest.loops.iter().flat_map(|each| [each.steps[0], each.steps[1]]);
     let word = word_size(steps.chain([nest.cell as isize, nest.step, nest.start[0], nest.start[1]]))

@@ -15,10 +15,12 @@ pub use restride_storage::opencl::{Buffer, Device, OpenClError};
 pub use self::indexed::move_indexed;
 use self::program::Program;
 use self::schedule::Schedule;
-use crate::conversion::Rule;
+use crate::conversion::Conversion;
+use crate::error::Result;
 use crate::nest::Nest;
-use crate::raw::spans_meet;
-use crate::{Conversion, Result, Tuning};
+use crate::overlap::{Overlap, spans_meet};
+use crate::request::{Cast, Request};
+use crate::tuning::Tuning;
 
 /// A family of device kernels. By default each device gets the one that suits it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,7 +68,7 @@ impl<'a> Operand<'a> {
 
     /// Whether the two may have bytes in common.
     fn meets(self, other: Self) -> bool {
-        let locate = |Self { buffer, layout, dtype }| (buffer.origin().1, layout, dtype);
+        let locate = |Self { buffer, layout, dtype }| (buffer.origin().1, layout, dtype.size());
         self.buffer.origin().0 == other.buffer.origin().0 && spans_meet([self, other].map(locate))
     }
 }
@@ -81,37 +83,54 @@ impl<'a> Operand<'a> {
 /// or can reach one element twice, or the device fails.
 pub fn copy(src: Operand<'_>, dst: Operand<'_>, conversion: &Conversion) -> Result<()> {
     dst.check_destination(&[src])?;
-    let (device, affine) =
-        (dst.buffer.device(), conversion.resolve(src.dtype, dst.dtype, dst.layout)?);
-    let converts = src.dtype != dst.dtype || affine.is_some();
-    // A conversion counts in elements. A move counts in bytes, and then finds the widest word.
-    let nest = Nest::new(src.layout, dst.layout, if converts { 1 } else { src.dtype.size() })?;
-    if nest.cell == 0 {
+    let request =
+        Request::converting((src.layout, src.dtype), (dst.layout, dst.dtype), conversion)?;
+    if dst.layout.is_empty() {
         return Ok(());
     }
-    if !converts && nest.axes.is_empty() {
-        let from = nest.start.src as usize;
-        return Ok(dst.buffer.copy_from(
-            nest.start.dst as usize,
-            src.buffer,
-            from..from + nest.cell,
-        )?);
-    }
-    if src.meets(dst) || conversion.is_per_axis() && !dst.layout.is_nested() {
-        let packed = dst.layout.packed(Order::RowMajor);
-        // SAFETY: the first copy fills the temporary.
-        let buffer = unsafe { Buffer::uninit(device, packed.len() * dst.dtype.size()) }?;
-        let temporary = Operand { buffer: &buffer, layout: &packed, dtype: dst.dtype };
-        return copy(src, temporary, conversion)
-            .and_then(|()| copy(temporary, dst, &Conversion::plain()));
-    }
-    if converts && conversion.0 == Rule::Checked {
+    if request.checked.is_some() {
         check::check_values(src, dst.dtype)?;
     }
+    let (src_origin, dst_origin) = (src.buffer.origin(), dst.buffer.origin());
+    let overlap = match src_origin.0 == dst_origin.0 {
+        true => Overlap::of(&request, src_origin.1, dst_origin.1),
+        false => Overlap::Apart,
+    };
+    match overlap {
+        Overlap::Unchanged => Ok(()),
+        Overlap::Apart if !request.hides_indices() => run(&request, src, dst),
+        _ => {
+            let layout = &dst.layout.packed(Order::RowMajor);
+            // SAFETY: the first copy fills the temporary.
+            let buffer =
+                &unsafe { Buffer::uninit(dst.buffer.device(), layout.len() * dst.dtype.size()) }?;
+            let temporary = Operand { buffer, layout, dtype: dst.dtype };
+            let [there, back] = request.through(layout);
+            run(&there, src, temporary).and_then(|()| run(&back, temporary, dst))
+        }
+    }
+}
 
-    let (nest, program) = match converts {
-        true => (nest, Program::converting(device, src.dtype, dst.dtype, affine, dst.layout)?),
-        false => schedule::in_words(nest, device),
+/// Queues the request of two operands that are apart, and not empty.
+fn run(request: &Request<'_>, src: Operand<'_>, dst: Operand<'_>) -> Result<()> {
+    let device = dst.buffer.device();
+    // A conversion counts in elements. A move counts in bytes, and then finds the widest word.
+    let (nest, program) = match &request.cast {
+        Some(Cast { from, to, scaling }) => (
+            Nest::moving(src.layout, dst.layout, 1),
+            Program::converting(device, *from, *to, scaling.as_deref(), dst.layout)?,
+        ),
+        None => match request.nest() {
+            Nest { axes, cell, start, .. } if axes.is_empty() => {
+                let from = start.src as usize;
+                return Ok(dst.buffer.copy_from(
+                    start.dst as usize,
+                    src.buffer,
+                    from..from + cell,
+                )?);
+            }
+            nest => schedule::in_words(nest, device),
+        },
     };
     let program = program.reaching(&[src, dst]);
     // SAFETY: the nest is of layouts that `Operand::new` checked against their buffers.

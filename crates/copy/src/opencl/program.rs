@@ -8,9 +8,9 @@ use restride_layout::Layout;
 use restride_storage::opencl::{Argument, Kernel};
 
 use super::{Buffer, Device, OpenClError, Operand};
-use crate::Result;
-use crate::conversion::Affine;
+use crate::error::Result;
 use crate::nest::Axis;
+use crate::scaling::{ScalesByAddress, Scaling};
 
 /// A kernel's file, after the part that all share.
 macro_rules! source {
@@ -63,7 +63,7 @@ impl<'a> Program<'a> {
         device: &'a Device,
         from: DType,
         to: DType,
-        affine: Option<Affine>,
+        scaling: Option<&Scaling>,
         dst: &Layout,
     ) -> Result<Self> {
         let mut program = Self {
@@ -104,34 +104,22 @@ impl<'a> Program<'a> {
             }
             program.define("USES_F64", 1);
         }
-        affine.map_or(Ok(()), |affine| program.add_factors(affine, dst))?;
+        scaling.map_or(Ok(()), |scaling| program.add_factors(scaling, dst))?;
         Ok(program)
     }
 
-    fn add_factors(&mut self, affine: Affine, dst: &Layout) -> Result<()> {
-        let [kind, name, ..] = describe(affine.working);
+    fn add_factors(&mut self, scaling: &Scaling, dst: &Layout) -> Result<()> {
+        let [kind, name, ..] = describe(scaling.working);
         self.define("W", name);
         self.define("W_KIND", kind);
-        let mut pairs: Vec<_> =
-            affine.scales.iter().zip(&affine.biases).map(|(&scale, &bias)| [scale, bias]).collect();
-        let mut picker = vec![dst.span().start as i64, 0];
-        if let Some(scaled) = affine.axis.map(|axis| dst.strides()[axis]) {
+        let ScalesByAddress { pairs, origin, axes, picking } = scaling.by_address(dst);
+        let mut picker = vec![origin as i64, picking as i64];
+        picker.extend(axes[..picking].iter().map(|&(_, stride)| stride as i64));
+        if picking > 0 {
             self.define("PER_AXIS", 1);
-            let strides = dst
-                .shape()
-                .iter()
-                .zip(dst.strides())
-                .filter(|&(&len, _)| len > 1)
-                .map(|(_, stride)| stride.abs() as i64);
-            picker.extend(strides.filter(|&stride| stride >= scaled.abs() as i64));
-            picker[2..].sort_unstable_by_key(|&stride| -stride);
-            picker[1] = picker.len() as i64 - 2;
-            if scaled < 0 {
-                pairs.reverse();
-            }
         }
         let singles: Vec<_> = pairs.iter().map(|pair| pair.map(|factor| factor as f32)).collect();
-        let factors = if affine.working == DType::F64 {
+        let factors = if scaling.working == DType::F64 {
             bytemuck::cast_slice(&pairs)
         } else {
             bytemuck::cast_slice(&singles)

@@ -4,7 +4,7 @@ use restride_storage::opencl::Argument;
 
 use super::program::{Program, longs, source};
 use super::{Buffer, Device, Family};
-use crate::Result;
+use crate::error::Result;
 use crate::nest::{Axes, Axis, Nest, Offset, count};
 
 /// An axis of at most this length is unrolled, and a stride of at most this size is a constant.
@@ -85,7 +85,7 @@ impl Schedule {
         })
     }
 
-    fn loops(Nest { mut axes, cell, start }: Nest, family: Family) -> Self {
+    fn loops(Nest { mut axes, cell, start, .. }: Nest, family: Family) -> Self {
         if cell > 1 {
             axes.insert(0, Axis { len: cell, src: 1, dst: 1 });
         }

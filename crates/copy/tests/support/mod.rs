@@ -9,12 +9,17 @@ pub mod oracle;
 
 use restride_copy::{Tier, Tuning};
 
-/// Every tier as it would run by default, and with streaming, threads or both forced on.
+/// Every tier as it would run by default, and with each candidate forced. Then with tiny slabs,
+/// which makes even a small copy use threads and, on trial, switch candidates as it goes.
 pub fn tunings() -> Vec<Tuning> {
     let variants = |tier| {
         let plain = Tuning::default().with_tier(tier).unwrap();
-        let threaded = plain.with_bytes_per_thread(1);
-        [plain, plain.with_stream_threshold(0), threaded, threaded.with_stream_threshold(0)]
+        let forced = plain.candidates().map(|(_, tuning)| tuning);
+        let in_slabs = [
+            plain.with_bytes_per_thread(1).with_stream_threshold(0),
+            plain.with_bytes_per_thread(8 << 10),
+        ];
+        [plain].into_iter().chain(forced).chain(in_slabs)
     };
     Tier::available()
         .filter(|&tier| !cfg!(miri) || tier == Tier::Portable)

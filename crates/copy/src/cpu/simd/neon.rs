@@ -7,7 +7,8 @@
 
 use std::arch::aarch64::*;
 
-use super::{LANE, Vector};
+use super::vector::Vector;
+use crate::cpu::machine::LANE;
 
 #[derive(Clone, Copy)]
 pub struct Neon(uint8x16_t);
@@ -69,5 +70,10 @@ impl Vector for Neon {
     #[inline(always)]
     unsafe fn or(self, other: Self) -> Self {
         Self(vorrq_u8(self.0, other.0))
+    }
+
+    #[inline(always)]
+    unsafe fn select(self, set: Self, clear: Self) -> Self {
+        Self(vbslq_u8(self.0, set.0, clear.0))
     }
 }

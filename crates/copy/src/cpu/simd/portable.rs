@@ -2,7 +2,8 @@
 
 use std::array::from_fn;
 
-use super::{LANE, Vector};
+use super::vector::Vector;
+use crate::cpu::machine::LANE;
 
 #[derive(Clone, Copy)]
 pub struct Lanes<const N: usize>([[u8; LANE]; N]);
@@ -65,5 +66,17 @@ impl<const N: usize> Vector for Lanes<N> {
     unsafe fn or(self, other: Self) -> Self {
         let bits = u128::from_ne_bytes;
         Self(from_fn(|lane| (bits(self.0[lane]) | bits(other.0[lane])).to_ne_bytes()))
+    }
+
+    #[inline]
+    unsafe fn select(self, set: Self, clear: Self) -> Self {
+        let bits = |vector: Self, lane: usize| u128::from_ne_bytes(vector.0[lane]);
+        let pick = |i| bits(self, i) & bits(set, i) | !bits(self, i) & bits(clear, i);
+        Self(from_fn(|lane| pick(lane).to_ne_bytes()))
+    }
+
+    #[inline]
+    unsafe fn transpose_lanes(vectors: [Self; 4]) -> [Self; 4] {
+        from_fn(|i| Self(from_fn(|lane| vectors[lane].0[i % N])))
     }
 }

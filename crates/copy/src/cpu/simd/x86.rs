@@ -5,28 +5,35 @@
     reason = "each body is the intrinsic that the trait's contract covers"
 )]
 
-use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::portable::Lanes;
-use super::{Compiled, LANE, Routine, Vector};
+use super::vector::{Compiled, Routine, Vector, baseline};
+use crate::cpu::machine::{LANE, LINE};
 
 #[target_feature(enable = "avx2")]
 pub unsafe fn with_avx2<R: Routine>(args: R::Args<'_>) {
     R::run::<Avx2>(args);
 }
 
-/// `--cfg restride_model_avx512` lets a processor without AVX-512 test the kernels at its width.
-pub fn avx512<R: Routine>() -> Compiled<R> {
+/// `--cfg restride_model_avx512` lets any processor test the kernels of AVX-512, with VBMI.
+pub fn avx512<R: Routine, const VBMI: bool>() -> Compiled<R> {
     if const { cfg!(restride_model_avx512) } {
-        super::baseline::<R, Lanes<4>>
+        baseline::<R, Lanes<4>>
+    } else if const { VBMI } {
+        with_vbmi::<R>
     } else {
         with_avx512::<R>
     }
 }
 
-#[target_feature(enable = "avx2,avx512f,avx512bw")]
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
 unsafe fn with_avx512<R: Routine>(args: R::Args<'_>) {
+    R::run::<Avx512>(args);
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi")]
+unsafe fn with_vbmi<R: Routine>(args: R::Args<'_>) {
     R::run::<Avx512>(args);
 }
 
@@ -89,13 +96,11 @@ impl Vector for Sse2 {
     unsafe fn or(self, other: Self) -> Self {
         Self(_mm_or_si128(self.0, other.0))
     }
-}
 
-/// `_mm_stream_si128` keeps its SSE encoding, which Intel processors are slow to mix with AVX.
-#[inline]
-#[target_feature(enable = "avx")]
-unsafe fn stream_lane(lane: __m128i, to: *mut u8) {
-    asm!("vmovntdq [{}], {}", in(reg) to, in(xmm_reg) lane, options(nostack, preserves_flags));
+    #[inline(always)]
+    unsafe fn select(self, set: Self, clear: Self) -> Self {
+        Self(_mm_or_si128(_mm_and_si128(self.0, set.0), _mm_andnot_si128(self.0, clear.0)))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -131,12 +136,6 @@ impl Vector for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn stream_lanes(self, to: impl Fn(usize) -> *mut u8) {
-        stream_lane(_mm256_castsi256_si128(self.0), to(0));
-        stream_lane(_mm256_extracti128_si256::<1>(self.0), to(1));
-    }
-
-    #[inline(always)]
     unsafe fn splat(lane: &[u8; LANE]) -> Self {
         Self(_mm256_broadcastsi128_si256(Sse2::splat(lane).0))
     }
@@ -161,10 +160,32 @@ impl Vector for Avx2 {
     unsafe fn or(self, other: Self) -> Self {
         Self(_mm256_or_si256(self.0, other.0))
     }
+
+    #[inline(always)]
+    unsafe fn select(self, set: Self, clear: Self) -> Self {
+        Self(_mm256_blendv_epi8(clear.0, set.0, self.0))
+    }
+
+    #[inline(always)]
+    unsafe fn transpose_lanes([Self(a), Self(b), c, d]: [Self; 4]) -> [Self; 4] {
+        let low = _mm256_permute2x128_si256::<0x20>(a, b);
+        let high = _mm256_permute2x128_si256::<0x31>(a, b);
+        [Self(low), Self(high), c, d]
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Avx512(__m512i);
+
+impl Avx512 {
+    /// The even lanes of both vectors, and their odd lanes.
+    #[inline(always)]
+    unsafe fn unzip_lanes(self, other: Self) -> (Self, Self) {
+        let even = _mm512_shuffle_i32x4::<0x88>(self.0, other.0);
+        let odd = _mm512_shuffle_i32x4::<0xdd>(self.0, other.0);
+        (Self(even), Self(odd))
+    }
+}
 
 impl Vector for Avx512 {
     const LANES: usize = 4;
@@ -201,14 +222,6 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn stream_lanes(self, to: impl Fn(usize) -> *mut u8) {
-        stream_lane(_mm512_castsi512_si128(self.0), to(0));
-        stream_lane(_mm512_extracti32x4_epi32::<1>(self.0), to(1));
-        stream_lane(_mm512_extracti32x4_epi32::<2>(self.0), to(2));
-        stream_lane(_mm512_extracti32x4_epi32::<3>(self.0), to(3));
-    }
-
-    #[inline(always)]
     unsafe fn splat(lane: &[u8; LANE]) -> Self {
         Self(_mm512_broadcast_i32x4(Sse2::splat(lane).0))
     }
@@ -232,5 +245,50 @@ impl Vector for Avx512 {
     #[inline(always)]
     unsafe fn or(self, other: Self) -> Self {
         Self(_mm512_or_si512(self.0, other.0))
+    }
+
+    #[inline(always)]
+    unsafe fn select(self, set: Self, clear: Self) -> Self {
+        Self(_mm512_ternarylogic_epi32::<0xca>(self.0, set.0, clear.0))
+    }
+
+    #[inline(always)]
+    unsafe fn transpose_lanes([a, b, c, d]: [Self; 4]) -> [Self; 4] {
+        let (ab_even, ab_odd) = a.unzip_lanes(b);
+        let (cd_even, cd_odd) = c.unzip_lanes(d);
+        let (first, third) = ab_even.unzip_lanes(cd_even);
+        let (second, fourth) = ab_odd.unzip_lanes(cd_odd);
+        [first, second, third, fourth]
+    }
+
+    #[inline(always)]
+    unsafe fn copy_short(from: *const u8, to: *mut u8, len: usize) {
+        let mask = u64::MAX.unbounded_shr((LINE - len) as u32);
+        Self::load_masked(from, mask).store_masked(to, mask);
+    }
+
+    #[inline(always)]
+    unsafe fn copy_in_lane(from: *const u8, to: *mut u8, len: usize) {
+        let mask = ((1u32 << len) - 1) as u16;
+        _mm_mask_storeu_epi8(to.cast(), mask, _mm_maskz_loadu_epi8(mask, from.cast()));
+    }
+
+    #[inline(always)]
+    unsafe fn load_masked(from: *const u8, mask: u64) -> Self {
+        Self(_mm512_maskz_loadu_epi8(mask, from.cast()))
+    }
+
+    #[inline(always)]
+    unsafe fn store_masked(self, to: *mut u8, mask: u64) {
+        _mm512_mask_storeu_epi8(to.cast(), mask, self.0);
+    }
+
+    #[inline(always)]
+    unsafe fn permute<const WORD: usize>(self, mask: u64, from: Self, indices: Self) -> Self {
+        Self(match WORD {
+            1 => _mm512_mask_permutexvar_epi8(self.0, mask, indices.0, from.0),
+            2 => _mm512_mask_permutexvar_epi16(self.0, mask as u32, indices.0, from.0),
+            _ => _mm512_mask_permutexvar_epi32(self.0, mask as u16, indices.0, from.0),
+        })
     }
 }

@@ -1,0 +1,219 @@
+//! Copies whose sides may overlap. The result is as if all of the source had been read first.
+//!
+//! Shifts and symmetries go box by box through a bounded temporary, in an order in which no box is
+//! overwritten before it has been read.
+
+use std::ops::Range;
+
+use restride_layout::Layout;
+
+use super::apart::{copy_apart, through_temporary};
+use super::checked::check_request;
+use super::machine::SCRATCH;
+use super::sides::{Sides, Temporary};
+use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
+use crate::error::Result;
+use crate::overlap::{Along, Overlap};
+use crate::request::Request;
+use crate::tuning::Tuning;
+
+/// # Safety
+/// C1, except that the sides may overlap.
+#[inline]
+pub unsafe fn copy(request: &Request<'_>, sides: Sides) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe {
+        match Overlap::of(request, sides.src.addr(), sides.dst.addr()) {
+            Overlap::Apart => copy_apart(request, sides),
+            overlap => copy_overlapping(request, sides, overlap),
+        }
+    }
+}
+
+unsafe fn copy_overlapping(request: &Request<'_>, sides: Sides, overlap: Overlap) -> Result<()> {
+    let is_large =
+        request.dst.len() * request.sizes.dst > SCRATCH.min(Tuning::current().bytes_per_thread);
+    // SAFETY: the contract of `copy`, and this is how the sides overlap.
+    unsafe {
+        check_request(request, sides)?;
+        match overlap {
+            Overlap::Unchanged => Ok(()),
+            Overlap::Shift(bytes) => shift(request, sides, bytes),
+            Overlap::Symmetry(axes) if is_large => rearrange(request, sides, &axes),
+            _ => through_temporary(request, sides),
+        }
+    }
+}
+
+/// A request that is run one box at a time.
+struct Boxwise<'a> {
+    request: &'a Request<'a>,
+    sides: Sides,
+    tuning: Tuning,
+    /// The destination's order of axes, which the temporary has too.
+    order: PerAxis<usize>,
+}
+
+impl<'a> Boxwise<'a> {
+    fn new(request: &'a Request<'a>, sides: Sides) -> Self {
+        // The gaps of one box may be the elements of another.
+        let sides = Sides { gaps_readable: false, ..sides };
+        let tuning = Tuning::current().with_max_threads(1);
+        Self { request, sides, tuning, order: memory_order(request.dst) }
+    }
+
+    /// The most elements of a box.
+    fn room(&self) -> usize {
+        (SCRATCH.min(self.tuning.bytes_per_thread) / self.request.sizes.dst).max(1)
+    }
+
+    /// Converts the source of a box into `dst`, which has the box's shape and is apart from it.
+    unsafe fn read(&self, ranges: &[Range<usize>], base: *mut u8, dst: &Layout) {
+        let src = &part(self.request.src, ranges);
+        let cast = self.request.cast.as_ref().map(|cast| cast.part(ranges));
+        let request = Request { src, dst, sizes: self.request.sizes, cast, checked: None };
+        // SAFETY: the caller's contract.
+        unsafe { Sides { dst: base, ..self.sides }.run(&request, self.tuning) }
+    }
+
+    /// Reads a box, does `meanwhile`, and then writes the box.
+    unsafe fn hold(
+        &self,
+        ranges: &[Range<usize>],
+        temporary: &mut Temporary,
+        meanwhile: impl FnOnce(),
+    ) {
+        let dst = &part(self.request.dst, ranges);
+        let src = &packed(dst.shape(), &self.order);
+        let write = Request { src, dst, sizes: self.request.sizes, cast: None, checked: None };
+        // SAFETY: the caller vouches for the box, and for room in the temporary.
+        unsafe {
+            self.read(ranges, temporary.base(), src);
+            meanwhile();
+            temporary.between(self.sides)[1].run(&write, self.tuning);
+        }
+    }
+}
+
+/// Each element's source lies `bytes` after it, so boxes go by address, away from their sources.
+unsafe fn shift(request: &Request<'_>, sides: Sides, bytes: isize) -> Result<()> {
+    let nest = request.nest();
+    if nest.axes.is_empty() && request.cast.is_none() {
+        // SAFETY: both sides are this one cell, and `copy_from` lets them overlap.
+        unsafe {
+            sides.dst.offset(nest.start.dst).copy_from(sides.src.offset(nest.start.src), nest.cell)
+        };
+        return Ok(());
+    }
+    let (copy, dst) = (Boxwise::new(request, sides), request.dst);
+    let boxes = Boxes::new(dst.shape(), &copy.order).grown(&copy.order, copy.room().div_ceil(8));
+    let mut temporary = Temporary::new(boxes.len() * request.sizes.dst)?;
+    for number in 0..boxes.count() {
+        let mut ranges = boxes.ranges(number);
+        for ((range, &len), &stride) in ranges.iter_mut().zip(dst.shape()).zip(dst.strides()) {
+            if (stride < 0) != (bytes < 0) {
+                *range = mirrored(range, len);
+            }
+        }
+        // SAFETY: in a nested layout a box is an interval of addresses, so it holds the sources
+        // only of itself and of boxes that are done.
+        unsafe { copy.hold(&ranges, &mut temporary, || ()) };
+    }
+    Ok(())
+}
+
+fn mirrored(range: &Range<usize>, len: usize) -> Range<usize> {
+    len - range.end..len - range.start
+}
+
+/// The source of each box is another box. Each cycle of them is followed with its first held aside.
+unsafe fn rearrange(request: &Request<'_>, sides: Sides, axes: &[Along]) -> Result<()> {
+    let copy = Boxwise::new(request, sides);
+    let cuts = SymmetricCuts::new(request.dst, axes, copy.room());
+    let mut temporary = Temporary::new(cuts.most_len() * request.sizes.dst)?;
+    for first in Layout::row_major(&cuts.parts)?.indices() {
+        let first = PerAxis::from_slice(&first);
+        let sources = std::iter::successors(Some(cuts.source(&first)), |at| Some(cuts.source(at)));
+        let others = sources.take_while(|index| *index != first);
+        if others.clone().any(|index| index < first) {
+            continue;
+        }
+        // SAFETY: each box is written after the one that it is the source of has been read, and
+        // different boxes share no element.
+        unsafe {
+            copy.hold(&cuts.ranges(&first), &mut temporary, || {
+                for ranges in others.map(|index| cuts.ranges(&index)) {
+                    copy.read(&ranges, sides.dst, &part(request.dst, &ranges));
+                }
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Boxes that a symmetry maps onto each other: exchanged axes are cut alike, and each is cut the
+/// same from both ends.
+struct SymmetricCuts<'a> {
+    shape: &'a [usize],
+    axes: &'a [Along],
+    /// How many boxes there are along each axis.
+    parts: PerAxis<usize>,
+}
+
+impl<'a> SymmetricCuts<'a> {
+    fn new(layout: &'a Layout, axes: &'a [Along], room: usize) -> Self {
+        let shape = layout.shape();
+        let mut cuts = Self { shape, axes, parts: PerAxis::from_elem(1, shape.len()) };
+        let cycle = |first: usize| {
+            let next = move |&axis: &usize| Some(axes[axis].axis).filter(|&next| next != first);
+            std::iter::successors(Some(first), next)
+        };
+        while cuts.most_len() > room {
+            // Cut the axes that leave the longest runs.
+            let run = |&axis: &usize| {
+                let finest = cycle(axis).map(|axis| layout.strides()[axis].unsigned_abs()).min();
+                finest.map(|stride| stride * (shape[axis] / cuts.parts[axis]))
+            };
+            let open = (0..shape.len()).filter(|&axis| cuts.parts[axis] < shape[axis]);
+            let Some(axis) = open.max_by_key(run) else { break };
+            // An odd length has a middle, which must lie in one part.
+            let parts = ((2 * cuts.parts[axis]) | (shape[axis] % 2)).min(shape[axis]);
+            cycle(axis).for_each(|axis| cuts.parts[axis] = parts);
+        }
+        cuts
+    }
+
+    /// Where part `number` of an axis begins.
+    fn boundary(&self, axis: usize, number: usize) -> usize {
+        let (len, parts) = (self.shape[axis], self.parts[axis]);
+        let from_end = |number: usize| (number as u128 * len as u128 / parts as u128) as usize;
+        if 2 * number <= parts { from_end(number) } else { len - from_end(parts - number) }
+    }
+
+    fn range(&self, axis: usize, number: usize) -> Range<usize> {
+        self.boundary(axis, number)..self.boundary(axis, number + 1)
+    }
+
+    fn ranges(&self, index: &[usize]) -> Ranges {
+        index.iter().enumerate().map(|(axis, &number)| self.range(axis, number)).collect()
+    }
+
+    /// No box has more elements. Only a middle part can be longer than its share.
+    fn most_len(&self) -> usize {
+        let longest = |axis: usize| {
+            let parts = self.parts[axis];
+            self.shape[axis].div_ceil(parts).max(self.range(axis, parts / 2).len())
+        };
+        (0..self.shape.len()).map(longest).product()
+    }
+
+    /// The box of the destination that is this one's source.
+    fn source(&self, index: &[usize]) -> PerAxis<usize> {
+        let mut source = PerAxis::from_slice(index);
+        for (&number, along) in index.iter().zip(self.axes) {
+            source[along.axis] =
+                if along.backwards { self.parts[along.axis] - 1 - number } else { number };
+        }
+        source
+    }
+}

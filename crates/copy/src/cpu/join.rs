@@ -1,0 +1,121 @@
+//! Joining parts along an axis.
+
+use std::sync::OnceLock;
+
+use restride_layout::{Layout, LayoutOps};
+
+use super::machine::{FEW_CELLS, LINE, SCRATCH};
+use super::sides::{Shared, Sides, Temporary};
+use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
+use crate::conversion::Conversion;
+use crate::error::Result;
+use crate::operand::{RawDestination, RawSource};
+use crate::request::Request;
+use crate::threads;
+use crate::tuning::Tuning;
+
+/// Calls `work` for each of `0..count`, sharing them out if they read and write enough in all.
+pub fn share(
+    count: usize,
+    traffic: usize,
+    work: impl Fn(usize, Tuning) -> Result<()> + Sync,
+) -> Result<()> {
+    let (tuning, failure) = (Tuning::current(), OnceLock::new());
+    threads::share(count, tuning.threads_for(traffic), &|number| {
+        if failure.get().is_none()
+            && let Err(error) = work(number, tuning.with_max_threads(1))
+        {
+            _ = failure.set(error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+/// # Safety
+/// C1 holds for each part and its slice of `dst`. Their shapes add up, and their types cast.
+pub unsafe fn concatenate(
+    parts: &[RawSource<'_>],
+    axis: usize,
+    dst: RawDestination<'_>,
+) -> Result<()> {
+    if dst.layout.is_empty() {
+        return Ok(());
+    }
+    let (len, size) = (dst.layout.shape()[axis], dst.dtype.size());
+    let traffic = 2 * dst.layout.len() * size;
+    let reach = len.saturating_mul(dst.layout.strides()[axis].unsigned_abs()).saturating_mul(size);
+    let is_narrow = parts.len() > 1 && reach < parts.len() * LINE;
+    // SAFETY: the caller's contract. Different parts and different boxes write different elements.
+    unsafe {
+        if is_narrow && len * size <= SCRATCH / LINE && dst.layout.len() > FEW_CELLS {
+            return interleave(parts, axis, dst, traffic);
+        }
+        let mut start = 0;
+        let mut place = |part: &RawSource<'_>| {
+            start += part.layout.shape()[axis];
+            start - part.layout.shape()[axis]..start
+        };
+        let places: Vec<_> = parts.iter().map(&mut place).collect();
+        let operands = Shared::new((parts, dst));
+        let write = |number: usize, tuning| {
+            let (parts, dst) = *operands.get();
+            let layout = &dst.layout.clone().slice_axis(axis, places[number].clone())?;
+            cast(parts[number], RawDestination { layout, ..dst }, tuning)
+        };
+        match Tuning::current().threads_for(traffic / parts.len()) {
+            1 => share(parts.len(), traffic, write),
+            _ => (0..parts.len()).try_for_each(|number| write(number, Tuning::current())),
+        }
+    }
+}
+
+/// # Safety
+/// C1.
+pub unsafe fn cast(src: RawSource<'_>, dst: RawDestination<'_>, tuning: Tuning) -> Result<()> {
+    let request = Request::converting(
+        (src.layout, src.dtype),
+        (dst.layout, dst.dtype),
+        &Conversion::plain(),
+    )?;
+    // SAFETY: the caller's contract.
+    unsafe { Sides::new(src, dst.base).run(&request, tuning) };
+    Ok(())
+}
+
+/// For parts that would each write a few bytes of every line. Box by box, they are laid out as
+/// planes in a temporary, and one copy interleaves those.
+unsafe fn interleave(
+    parts: &[RawSource<'_>],
+    axis: usize,
+    dst: RawDestination<'_>,
+    traffic: usize,
+) -> Result<()> {
+    let (shape, size) = (dst.layout.shape(), dst.dtype.size());
+    let order = memory_order(dst.layout);
+    let boxes = Boxes::new(shape, &order).grown(&[axis], usize::MAX).grown(&order, SCRATCH / size);
+    let planar = PerAxis::from_iter(order.iter().copied().filter(|&own| own != axis).chain([axis]));
+    // SAFETY: different boxes write different elements.
+    let operands = unsafe { Shared::new((parts, dst)) };
+    share(boxes.count(), traffic, |number, tuning| {
+        let (parts, dst) = *operands.get();
+        let mut ranges = boxes.ranges(number);
+        let target: Layout = part(dst.layout, &ranges);
+        let planes = packed(target.shape(), &planar);
+        let mut temporary = Temporary::scratch(planes.len() * size);
+        let base = temporary.base();
+        let mut slice = Ranges::from_iter(planes.shape().iter().map(|&len| 0..len));
+        slice[axis] = 0..0;
+        // SAFETY: the contract of `concatenate`, and the parts fill the temporary.
+        unsafe {
+            for &src in parts.iter().filter(|src| !src.layout.is_empty()) {
+                ranges[axis] = 0..src.layout.shape()[axis];
+                slice[axis] = slice[axis].end..slice[axis].end + ranges[axis].end;
+                let plane = &part(&planes, &slice);
+                let src = RawSource { layout: &part(src.layout, &ranges), ..src };
+                cast(src, RawDestination::new(base, plane, dst.dtype), tuning)?;
+            }
+            let planes = RawSource::new(base, &planes, dst.dtype).with_gaps_readable(true);
+            cast(planes, RawDestination { layout: &target, ..dst }, tuning)
+        }
+    })
+}

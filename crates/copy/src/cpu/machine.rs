@@ -1,0 +1,123 @@
+//! Every hardware fact and cost that the planner uses.
+//!
+//! Only what holds on all processors belongs here. What differs between them by more than a few
+//! percent is a [`Candidate`](super::candidate::Candidate), and is timed where it runs.
+
+use crate::tier::Tier;
+
+/// The bytes in one lane of a vector. Most shuffles stay inside their lanes.
+pub const LANE: usize = 16;
+/// The bytes in a cache line of x86-64 and of most Arm cores.
+pub const LINE: usize = 64;
+/// The lines in a set of the first-level cache: 8 or 12 on x86-64, by the vendors' manuals.
+pub const WAYS: usize = 8;
+/// Lines that lie a multiple of this many bytes apart share at most four of that cache's 64 sets.
+const ALIASING: isize = 1 << 10;
+
+/// The most bytes that are asked for at once. Bursts of 2 KiB cost Skylake a quarter of its speed.
+pub const BURST: usize = 512;
+/// The bytes in a strip, where the kernel leaves a choice. Three must fit the first-level cache.
+pub const STRIP: usize = 4 << 10;
+/// The bytes of a tile whose two sides run the same way, and so how far ahead its lines are asked
+/// for. From 2 to 8 KiB are equally fast, and a longer tile has less overhead.
+pub const LEAD: usize = 4 << 10;
+/// Tiles of up to this many bytes are prefetched into the first-level cache, and others into the
+/// second.
+pub const FIRST_LEVEL_TILE: usize = 10 << 10;
+/// Memory serves this many runs side by side faster than one after the other: by 3 to 25% in
+/// transposes on Skylake, with no more gain from eight.
+pub const ABREAST: usize = 4;
+/// The bytes of a run that the processor's own prefetcher follows, which is one small page.
+pub const LONG_RUN: usize = 4 << 10;
+/// The bytes of a temporary that should stay in the second-level cache, which has 512 KiB or more.
+pub const SCRATCH: usize = 256 << 10;
+
+/// Up to this many cells take less time to move one by one than a tile takes to plan.
+pub const FEW_CELLS: usize = 2048;
+/// A cell of this many bytes is a run, which gains nothing from being collected with others.
+pub const LONG_CELL: usize = 8 * LINE;
+/// A run of this many elements repays the call that converts it.
+pub const CONVERTED_RUN: usize = 48;
+/// Copies that read and write fewer bytes than this are over before a choice of candidate pays.
+pub const TRIED_TRAFFIC: usize = 128 << 10;
+/// Copies that read and write fewer bytes than this stay in some cache of every processor.
+pub const CACHED_TRAFFIC: usize = 2 << 20;
+
+/// Costs in instructions, counted in the kernels' assembly. They only choose between kernels,
+/// whose costs differ by whole factors.
+pub mod cost {
+    /// A shuffle or a permute, with its share of merging the results.
+    pub const SHUFFLE: f32 = 1.5;
+    /// A load or a store whose address is in a register.
+    pub const ACCESS: f32 = 1.5;
+    /// One whose address comes from a table.
+    pub const LOOKUP: f32 = 2.5;
+    /// One trip of a loop over blocks that follows tables.
+    pub const BLOCK: f32 = 24.0;
+    /// Planning a shuffle.
+    pub const PLANNING: f32 = 8000.0;
+}
+
+/// What the planner may ask of the processor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Machine {
+    pub tier: Tier,
+    /// The smallest words, in bytes, that one instruction permutes across a whole 64-byte vector.
+    pub permutes: Option<usize>,
+}
+
+impl Machine {
+    /// This processor, using a tier that it has.
+    pub fn new(tier: Tier) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        let vbmi = is_x86_feature_detected!("avx512vbmi") || cfg!(restride_model_avx512);
+        #[cfg(not(target_arch = "x86_64"))]
+        let vbmi = false;
+        Self { tier, permutes: (tier == Tier::Avx512).then_some(if vbmi { 1 } else { 2 }) }
+    }
+}
+
+/// Whether lines this far apart compete for a few sets of the first-level cache.
+#[inline]
+pub fn aliases(step: isize) -> bool {
+    step != 0 && step % ALIASING == 0
+}
+
+/// The size of the largest cache in bytes, as far as one thread can count on it.
+///
+/// Server processors report hundreds of megabytes that dozens of cores share, hence the cap.
+/// Virtual machines report anything, so this only says which candidate is tried first.
+pub fn last_level_cache() -> usize {
+    reported_cache().unwrap_or(16 << 20).clamp(2 * CACHED_TRAFFIC, 32 << 20)
+}
+
+#[cfg(all(target_arch = "x86_64", not(miri)))]
+fn reported_cache() -> Option<usize> {
+    use std::arch::x86_64::{__cpuid, __cpuid_count};
+
+    // Intel and AMD describe their caches in one format, under different leaves.
+    let exists = |leaf: &u32| __cpuid(leaf & 0x8000_0000).eax >= *leaf;
+    let leaves = [4, 0x8000_001d].into_iter().filter(exists);
+    let caches = leaves.flat_map(|leaf| {
+        (0..8)
+            .map(move |level| __cpuid_count(leaf, level))
+            .take_while(|cache| cache.eax & 0x1f != 0)
+    });
+    let size = |cache: std::arch::x86_64::CpuidResult| {
+        let (ways, partitions, line) =
+            (cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff);
+        [ways, partitions, line, cache.ecx]
+            .iter()
+            .fold(1usize, |size, &n| size.saturating_mul(n as usize + 1))
+    };
+    caches.map(size).max()
+}
+
+#[cfg(not(all(target_arch = "x86_64", not(miri))))]
+fn reported_cache() -> Option<usize> {
+    let kibibytes = |index| {
+        let path = format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size");
+        std::fs::read_to_string(path).ok()?.trim().strip_suffix('K')?.parse::<usize>().ok()
+    };
+    if cfg!(miri) { None } else { (0..8).map_while(kibibytes).max().map(|size| size << 10) }
+}

@@ -1,0 +1,83 @@
+//! Plain loops, with no tables, stage or heap: for copies that are over before a tile is planned.
+
+use super::task::Task;
+use crate::cpu::candidate::Candidate;
+use crate::cpu::machine::{CONVERTED_RUN, FEW_CELLS, LANE, LINE, TRIED_TRAFFIC};
+use crate::nest::{Axes, Nest, Offset, Sizes, count};
+use crate::tier::Tier;
+
+/// A loop with fewer trips than this is better off outside a longer one.
+const SHORT: usize = 8;
+
+#[derive(Clone, Debug)]
+pub struct Loops {
+    /// Innermost first.
+    pub axes: Axes,
+    pub cell: usize,
+    pub sizes: Sizes,
+    pub start: Offset,
+    /// Set if the first two loops are a matrix that this tier transposes in whole vectors. The
+    /// first is then contiguous in the destination, and the second in the source.
+    pub transpose: Option<Tier>,
+}
+
+impl Loops {
+    /// The loops of a task, if tiles have nothing to add.
+    #[inline]
+    pub fn new(task: &Task<'_>) -> Option<Self> {
+        let Nest { ref axes, cell, sizes, start } = *task.nest;
+        if task.candidate != Candidate::Direct {
+            return None;
+        }
+        let cells = count(axes);
+        let is_small = task.nest.traffic() < TRIED_TRAFFIC;
+        let is_long = match task.terms.converts {
+            true => sizes.elements(cell) >= CONVERTED_RUN,
+            false => cell >= 4 * LINE,
+        };
+        let mut loops = Self { axes: Axes::from_slice(axes), cell, sizes, start, transpose: None };
+        if is_long || axes.is_empty() {
+            return Some(loops);
+        }
+        if is_small && let Some((across, tier)) = matrix(task) {
+            loops.axes[1..=across].rotate_right(1);
+            if loops.axes[1].src < 0 {
+                loops.axes[1].flip(&mut loops.start);
+            }
+            return Some(Self { transpose: Some(tier), ..loops });
+        }
+        // Vectors hold too few wide cells to repay the tables, and cannot skip gaps as they store.
+        let is_scalar = cell.min(task.nest.dst_cell()) >= LANE / 2 || !task.nest.is_dense();
+        let is_splat = axes[0].src == 0 && axes[0].len * cell >= LINE && task.nest.is_dense();
+        let few = if is_splat {
+            FEW_CELLS / 2
+        } else if is_scalar && is_small {
+            4 * FEW_CELLS
+        } else {
+            FEW_CELLS
+        };
+        if cells > few {
+            return None;
+        }
+        if axes[0].len < SHORT && cell < LINE && !task.terms.in_order {
+            let longest = (0..axes.len()).rev().max_by_key(|&i| axes[i].len.min(4 * SHORT));
+            loops.axes[..=longest.unwrap_or(0)].rotate_right(1);
+        }
+        Some(loops)
+    }
+}
+
+/// The axis that makes a matrix with the first, and the widest tier whose vectors both fill.
+#[inline]
+fn matrix(task: &Task<'_>) -> Option<(usize, Tier)> {
+    let Nest { ref axes, cell, .. } = *task.nest;
+    if task.terms.converts || !matches!(cell, 1 | 2 | 4 | 8) || !task.nest.is_dense() {
+        return None;
+    }
+    let across = (1..axes.len()).find(|&i| axes[i].src.unsigned_abs() == cell)?;
+    let side = axes[0].len.min(axes[across].len) * cell;
+    // Each matrix takes a call, so among many they must not be tiny.
+    let pays = axes.len() == 2 || axes[0].len * axes[across].len >= LINE;
+    let mut tiers = task.terms.machine.tier.and_narrower();
+    Some((across, tiers.find(|tier| pays && tier.lanes() * LANE <= side)?))
+}

@@ -1,0 +1,25 @@
+//! The kernels, each of which fills one strip of a tile.
+
+mod columns;
+mod even;
+mod shuffle;
+mod step;
+mod transpose;
+
+pub use self::step::{Fill, Step};
+pub use self::transpose::compile_matrix;
+use super::cells::with_mover;
+use crate::cpu::plan::{Kernel, Tiles};
+
+#[inline]
+pub fn compile(tiles: &Tiles, converts: bool) -> Fill {
+    match &tiles.kernel {
+        Kernel::Run if converts => columns::convert,
+        Kernel::Run => tiles.tier.compile::<columns::Run>(),
+        Kernel::Splat => tiles.tier.compile::<columns::Splat>(),
+        Kernel::Gather => with_mover::<columns::Gather>(tiles.cell),
+        Kernel::Shuffle(kernel) if kernel.even => even::compile(kernel, tiles.tier),
+        Kernel::Shuffle(kernel) => shuffle::compile(kernel, tiles.tier),
+        Kernel::Transpose(kernel) => transpose::compile(*kernel),
+    }
+}

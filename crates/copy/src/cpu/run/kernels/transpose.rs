@@ -1,0 +1,329 @@
+//! Blocks of cells, transposed in registers.
+//!
+//! `N` vectors hold `N` rows in each lane, and `log2(N)` rounds of interleaving turn those into
+//! `N` columns. The three forms differ in how they fill the lanes and empty them.
+
+use std::array::from_fn;
+use std::hint::black_box;
+
+use super::step::{Fill, Step, blocks};
+use crate::cpu::machine::{LANE, LINE};
+use crate::cpu::plan::{Form, Kernel, Transpose};
+use crate::cpu::simd::{Routine, Vector, unroll};
+use crate::nest::Axis;
+use crate::tier::Tier;
+
+pub fn compile(Transpose { form, tier, cell, .. }: Transpose) -> Fill {
+    match (form, cell) {
+        (Form::Square, 1) => tier.compile::<Square<1, 16>>(),
+        (Form::Square, 2) => tier.compile::<Square<2, 8>>(),
+        (Form::Square, 4) => tier.compile::<Square<4, 4>>(),
+        (Form::Square, 8) => tier.compile::<Square<8, 2>>(),
+        (Form::Square, 16) => tier.compile::<Square<16, 1>>(),
+        (Form::Tall, 1) => tier.compile::<Tall<1, 1, 16>>(),
+        (Form::Tall, 2) => tier.compile::<Tall<2, 2, 8>>(),
+        (Form::Tall, 3) => tier.compile_shuffling::<Tall<3, 4, 4>>(),
+        (Form::Tall, 4) => tier.compile::<Tall<4, 4, 4>>(),
+        (Form::Tall, 6) => tier.compile_shuffling::<Tall<6, 8, 2>>(),
+        (Form::Tall, 8) => tier.compile::<Tall<8, 8, 2>>(),
+        (Form::Tall, 16) => tier.compile::<Tall<16, 16, 1>>(),
+        (Form::Wide, 1) => tier.compile::<Wide<1, 16>>(),
+        (Form::Wide, 2) => tier.compile::<Wide<2, 8>>(),
+        (Form::Wide, 4) => tier.compile::<Wide<4, 4>>(),
+        _ => unreachable!("there is no {form:?} transpose of {cell}-byte cells"),
+    }
+}
+
+/// Makes vector `i` with `load(i)`, and turns the rows of each lane into its columns.
+#[inline(always)]
+unsafe fn transposed<V: Vector, const WIDTH: usize, const N: usize>(
+    load: impl Fn(usize) -> V,
+) -> [V; N] {
+    // SAFETY: the caller vouches for the tier.
+    unsafe {
+        let mut vectors = [V::splat(&[0; LANE]); N];
+        unroll!(i < N, { vectors[i] = load(i) });
+        unroll!(_round < N.ilog2(), { vectors = round::<V, WIDTH, N>(vectors) });
+        vectors
+    }
+}
+
+/// Interleaves the first half of the vectors with the second.
+#[inline(always)]
+unsafe fn round<V: Vector, const WIDTH: usize, const N: usize>(old: [V; N]) -> [V; N] {
+    let mut new = old;
+    // SAFETY: the caller vouches for the tier.
+    unsafe {
+        unroll!(i < N / 2, { (new[2 * i], new[2 * i + 1]) = old[i].zip::<WIDTH>(old[i + N / 2]) });
+    }
+    new
+}
+
+/// How many cells apart the columns are.
+#[inline(always)]
+fn stride(step: &Step<'_>) -> usize {
+    let Kernel::Transpose(kernel) = &step.tiles.kernel else { unreachable!("this is a transpose") };
+    kernel.step
+}
+
+/// ```text
+/// for each group of N rows:  load them whole, and transpose within the lanes
+/// for each i below N:        exchange lanes between vector i of each group, and store them whole
+/// ```
+struct Square<const CELL: usize, const N: usize>;
+
+impl<const CELL: usize, const N: usize> Routine for Square<CELL, N> {
+    type Args<'a> = &'a Step<'a>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(step: &Step<'_>) {
+        let side = N * V::LANES;
+        debug_assert!(step.tables.height >= side && step.spacing == CELL as isize);
+        let mut pacer = step.pacer();
+        for top in blocks(0..step.tables.height, side) {
+            let rows = &step.tables.rows[top..][..side];
+            let out = step.out.wrapping_add(top * CELL);
+            for (src, targets) in step.segments() {
+                for left in blocks(0..targets.len(), side) {
+                    let (src, targets) = (src.wrapping_add(left * CELL), &targets[left..][..side]);
+                    // SAFETY: the contract of `Step`, and the block lies inside the segment.
+                    unsafe {
+                        Self::block::<V>(
+                            |i| src.offset(rows[i]),
+                            |i| out.offset(targets[i]),
+                            || pacer.ask_for(N * V::BYTES),
+                        )
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl<const CELL: usize, const N: usize> Square<CELL, N> {
+    #[inline(always)]
+    unsafe fn block<V: Vector>(
+        row: impl Fn(usize) -> *const u8,
+        column: impl Fn(usize) -> *mut u8,
+        mut before_group: impl FnMut(),
+    ) {
+        // SAFETY: the caller vouches for a vector at each row and at each column.
+        unsafe {
+            let mut groups = [std::mem::MaybeUninit::<[V; N]>::uninit(); 4];
+            for (lane, group) in groups[..V::LANES].iter_mut().enumerate() {
+                before_group();
+                group.write(transposed::<V, CELL, N>(
+                    #[inline(always)]
+                    |i| V::load(row(lane * N + i)),
+                ));
+            }
+            for i in 0..N {
+                let group = |lane: usize| groups[lane % V::LANES].assume_init_ref()[i];
+                let columns = V::transpose_lanes([group(0), group(1), group(2), group(3)]);
+                for lane in 0..V::LANES {
+                    columns[lane].store(column(lane * N + i));
+                }
+            }
+        }
+    }
+}
+
+/// A matrix with no tables: its source, its destination, and the loops down it and across it.
+pub type Matrix<'a> = (*const u8, *mut u8, &'a Axis, &'a Axis);
+
+/// The function that transposes a [`Matrix`] of at least one square block. It needs C1 and C2.
+#[inline]
+pub fn compile_matrix(tier: Tier, cell: usize) -> unsafe fn(Matrix<'_>) {
+    match cell {
+        1 => tier.compile::<Untabled<1, 16>>(),
+        2 => tier.compile::<Untabled<2, 8>>(),
+        4 => tier.compile::<Untabled<4, 4>>(),
+        _ => tier.compile::<Untabled<8, 2>>(),
+    }
+}
+
+struct Untabled<const CELL: usize, const N: usize>;
+
+impl<const CELL: usize, const N: usize> Routine for Untabled<CELL, N> {
+    type Args<'a> = Matrix<'a>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>((src, dst, &down, &across): Matrix<'_>) {
+        let side = N * V::LANES;
+        debug_assert!(down.len.min(across.len) >= side);
+        for left in blocks(0..across.len, side) {
+            for top in blocks(0..down.len, side) {
+                // SAFETY: the caller vouches for the matrix, and the block lies inside it.
+                unsafe {
+                    let src = src.offset(top as isize * down.src).add(left * CELL);
+                    let dst = dst.offset(left as isize * across.dst).add(top * CELL);
+                    let row = |i: usize| src.offset(i as isize * down.src);
+                    Square::<CELL, N>::block::<V>(
+                        row,
+                        |i| dst.offset(i as isize * across.dst),
+                        || (),
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// ```text
+/// for each window of a segment:  load it from N rows into each lane, transpose, and store the
+///                                vectors that are columns
+/// ```
+///
+/// Cells of 3 and 6 bytes are spread to `WIDTH` after the loads, and packed before the stores.
+struct Tall<const CELL: usize, const WIDTH: usize, const N: usize>;
+
+impl<const CELL: usize, const WIDTH: usize, const N: usize> Routine for Tall<CELL, WIDTH, N> {
+    type Args<'a> = &'a Step<'a>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(step: &Step<'_>) {
+        let (height, stride) = (N * V::LANES, stride(step));
+        debug_assert!(step.tables.height >= height && step.spacing == CELL as isize);
+        let (mut per_window, mut used) = (N, u32::MAX);
+        if stride > 1 {
+            per_window = N.div_ceil(stride);
+            used = (0..per_window).fold(0, |used, column| used | 1 << (column * stride));
+        }
+        let last_window =
+            step.buffers.src_end.wrapping_offset(-step.tables.farthest_row).wrapping_sub(LANE);
+        // Hidden, or the compiler merges them with the transpose into twice the instructions.
+        let respace = |from, to| {
+            let indices = from_fn(|i| ((i / to * from + i % to) % LANE) as u8);
+            // SAFETY: C2.
+            unsafe { V::splat(&if CELL == WIDTH { indices } else { black_box(indices) }) }
+        };
+        let mut pacer = step.pacer();
+        let (spread, pack) = (respace(CELL, WIDTH), respace(WIDTH, CELL));
+
+        for top in blocks(0..step.tables.height, height) {
+            let rows = &step.tables.rows[top..][..height];
+            let out = step.out.wrapping_add(top * CELL);
+            for (src, targets) in step.segments() {
+                for left in blocks(0..targets.len(), per_window) {
+                    let src = src.wrapping_add(left * stride * CELL);
+                    let targets = &targets[left..targets.len().min(left + per_window)];
+                    pacer.ask_for(N * V::BYTES);
+                    // SAFETY: the contract of `Step`. A window sticks out past its cells only if
+                    // gaps are readable, and here it is kept inside the span.
+                    unsafe {
+                        if src > last_window {
+                            cell_by_cell(src, stride * CELL, rows, out, targets, CELL);
+                            continue;
+                        }
+                        let columns = transposed::<V, WIDTH, N>(
+                            #[inline(always)]
+                            |i| {
+                                let lanes = V::load_lanes(|lane| src.offset(rows[lane * N + i]));
+                                if CELL == WIDTH { lanes } else { lanes.shuffle(spread) }
+                            },
+                        );
+                        let mut targets = targets.iter();
+                        unroll!(i < N, {
+                            if used >> i & 1 == 1
+                                && let Some(&target) = targets.next()
+                            {
+                                Self::store(columns[i], pack, out.offset(target));
+                            }
+                        });
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl<const CELL: usize, const WIDTH: usize, const N: usize> Tall<CELL, WIDTH, N> {
+    #[inline(always)]
+    unsafe fn store<V: Vector>(column: V, pack: V, to: *mut u8) {
+        // SAFETY: the caller vouches for the column. What a lane overruns, the next one rewrites,
+        // and the last one is cut short.
+        unsafe {
+            if CELL == WIDTH {
+                return column.store(to);
+            }
+            let mut last = [0; LANE];
+            let spare = last.as_mut_ptr();
+            let place = |lane| if lane + 1 < V::LANES { to.add(lane * N * CELL) } else { spare };
+            column.shuffle(pack).store_lanes(place);
+            to.add((V::LANES - 1) * N * CELL).copy_from_nonoverlapping(spare, N * CELL);
+        }
+    }
+}
+
+#[cold]
+unsafe fn cell_by_cell(
+    src: *const u8,
+    stride: usize,
+    rows: &[isize],
+    out: *mut u8,
+    targets: &[isize],
+    cell: usize,
+) {
+    for (column, &target) in targets.iter().enumerate() {
+        for (i, &row) in rows.iter().enumerate() {
+            // SAFETY: the caller vouches for the cells.
+            unsafe {
+                let from = src.add(column * stride).offset(row);
+                out.offset(target).add(i * cell).copy_from_nonoverlapping(from, cell);
+            }
+        }
+    }
+}
+
+/// ```text
+/// for each vector of a segment:  load it from up to N rows, transpose within the lanes, and copy
+///                                out the lanes that are columns, as far as there are rows
+/// ```
+struct Wide<const CELL: usize, const N: usize>;
+
+impl<const CELL: usize, const N: usize> Routine for Wide<CELL, N> {
+    type Args<'a> = &'a Step<'a>;
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>(step: &Step<'_>) {
+        let (width, stride) = (N * V::LANES, stride(step));
+        let (height, mut pacer) = (N.min(step.tables.height), step.pacer());
+        debug_assert!(step.spacing == CELL as isize);
+        for top in blocks(0..step.tables.height, height) {
+            let rows: [_; N] = from_fn(|i| step.tables.rows[top + i.min(height - 1)]);
+            let out = step.out.wrapping_add(top * CELL);
+            for (src, mut targets) in step.segments() {
+                let cells = (targets.len() - 1) * stride + 1;
+                debug_assert!(cells >= width);
+                // The cell of the next column.
+                let mut next = 0;
+                while !targets.is_empty() {
+                    let first = next.min(cells - width);
+                    pacer.ask_for(height * V::BYTES);
+                    let mut lanes = std::mem::MaybeUninit::<[[u8; LINE]; N]>::uninit();
+                    let lanes = lanes.as_mut_ptr().cast::<u8>();
+                    // SAFETY: the contract of `Step`. The vectors lie inside the segment, which has
+                    // gaps only if they are readable, and each lane is written before it is read.
+                    unsafe {
+                        let columns = transposed::<V, CELL, N>(
+                            #[inline(always)]
+                            |i| V::load(src.add(first * CELL).offset(rows[i])),
+                        );
+                        unroll!(i < N, { columns[i].store(lanes.add(i * LINE)) });
+                        while next < first + width
+                            && let Some(&target) = targets.split_off_first()
+                        {
+                            let lane =
+                                lanes.add((next - first) % N * LINE + (next - first) / N * LANE);
+                            match height == N {
+                                true => out.offset(target).copy_from_nonoverlapping(lane, LANE),
+                                false => V::copy_in_lane(lane, out.offset(target), height * CELL),
+                            }
+                            next += stride;
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

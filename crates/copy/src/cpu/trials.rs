@@ -1,0 +1,131 @@
+//! Timing the candidates of a kind of copy, and remembering the winner.
+//!
+//! Each slab, or each whole copy that fits the cache, is a *sample*. The first samples of a kind go
+//! to each candidate in turn, and the rest to the fastest. The trial is repeated now and then, in
+//! case it met page faults or a busy machine.
+//!
+//! The table takes no locks, so a fork cannot leave it locked. A race only spoils a timing.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::time::Duration;
+
+use super::candidate::Candidate;
+use super::machine::aliases;
+use crate::nest::Nest;
+
+/// The samples of each candidate. The first may still pay for what its rival left in the cache.
+const ROUNDS: usize = 2;
+/// A candidate whose first sample takes this many times the best gets no other.
+const HOPELESS: f32 = 1.35;
+/// The samples at which a trial starts. The last is also its period from then on.
+const STARTS: [usize; 4] = [0, 128, 1024, 8192];
+const UNTIMED: u32 = u32::MAX;
+
+/// What is known of one kind of copy.
+pub struct Trial {
+    kind: AtomicUsize,
+    samples: AtomicUsize,
+    /// Each candidate's least seconds for each byte, as the bits of an `f32`, which sort alike.
+    times: [AtomicU32; Candidate::ALL.len()],
+}
+
+static TABLE: [Trial; 256] = [const { Trial::new() }; _];
+
+/// Tells apart the copies that may have different winners. `context` is whatever else does.
+pub fn kind(nest: &Nest, context: impl Hash) -> usize {
+    let scale = |bytes: usize| bytes.checked_ilog2().map_or(0, |log| log as u8 + 1);
+    let step = |bytes: isize| scale(bytes.unsigned_abs()) | u8::from(aliases(bytes)) << 7;
+    let mut hasher = DefaultHasher::new();
+    (context, [scale(nest.cell), scale(nest.dst_cell()), scale(nest.traffic())]).hash(&mut hasher);
+    for axis in &nest.axes {
+        hasher.write(&[scale(axis.len), step(axis.src), step(axis.dst), u8::from(axis.src < 0)]);
+    }
+    hasher.finish() as usize
+}
+
+impl Trial {
+    const fn new() -> Self {
+        let times = [const { AtomicU32::new(UNTIMED) }; _];
+        Self { kind: AtomicUsize::new(0), samples: AtomicUsize::new(0), times }
+    }
+
+    /// The trial of a kind. A new one takes the place of an old one.
+    pub fn of(kind: usize) -> &'static Self {
+        let trial = &TABLE[kind % TABLE.len()];
+        if trial.kind.load(Relaxed) != kind {
+            trial.kind.store(kind, Relaxed);
+            trial.samples.store(0, Relaxed);
+            trial.forget();
+        }
+        trial
+    }
+
+    fn forget(&self) {
+        self.times.iter().for_each(|time| time.store(UNTIMED, Relaxed));
+    }
+
+    fn time(&self, candidate: Candidate) -> Option<f32> {
+        let bits = self.times[candidate as usize].load(Relaxed);
+        (bits != UNTIMED).then(|| f32::from_bits(bits))
+    }
+
+    /// The fastest so far.
+    pub fn winner(&self) -> Option<Candidate> {
+        let timed = Candidate::ALL.into_iter().filter_map(|c| Some((self.time(c)?.to_bits(), c)));
+        timed.min_by_key(|&(time, _)| time).map(|(_, candidate)| candidate)
+    }
+
+    /// The candidate that the next sample should time, unless the trial is over.
+    pub fn next<L: AsRef<[Candidate]>>(&self, entrants: impl Fn() -> L) -> Option<Candidate> {
+        loop {
+            let sample = self.samples.fetch_add(1, Relaxed);
+            let start = STARTS.into_iter().rfind(|&start| start <= sample).unwrap_or(0);
+            let turn = (sample - start) % STARTS[STARTS.len() - 1];
+            if turn >= ROUNDS * Candidate::ALL.len() {
+                return None;
+            }
+            if turn == 0 {
+                self.forget();
+            }
+            let candidate = *entrants().as_ref().get(turn / ROUNDS)?;
+            let best = self.winner().and_then(|winner| self.time(winner));
+            if self.time(candidate).zip(best).is_none_or(|(own, best)| own < HOPELESS * best) {
+                return Some(candidate);
+            }
+        }
+    }
+
+    pub fn report(&self, candidate: Candidate, time: Duration, bytes: usize) {
+        let rate = time.as_secs_f32() / bytes as f32;
+        self.times[candidate as usize].fetch_min(rate.to_bits(), Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpu::candidate::Candidate::{Direct, Prefetched, Stream};
+
+    /// Runs samples whose times are made up, and gives those that were timed.
+    fn timed(trial: &Trial, samples: usize, micros: impl Fn(Candidate) -> u64) -> Vec<Candidate> {
+        let sample = |_| {
+            let candidate = trial.next(|| [Prefetched, Direct, Stream])?;
+            trial.report(candidate, Duration::from_micros(micros(candidate)), 1 << 20);
+            Some(candidate)
+        };
+        (0..samples).filter_map(sample).collect()
+    }
+
+    #[test]
+    fn the_fastest_wins_and_the_hopeless_are_dropped() {
+        let trial = Trial::new();
+        let order = timed(&trial, 100, |c| [500, 100, 0, 0, 90][c as usize]);
+        assert_eq!(order, [Prefetched, Prefetched, Direct, Stream, Stream]);
+        assert_eq!(trial.winner(), Some(Stream));
+
+        assert_eq!(timed(&trial, 100, |c| [95, 100, 0, 0, 110][c as usize]).len(), 6);
+        assert_eq!(trial.winner(), Some(Direct));
+    }
+}

@@ -1,0 +1,119 @@
+//! Sharing work between the caller and a `rayon` pool.
+//!
+//! The caller starts at once, and helpers join in if and when the pool gets round to them. It then
+//! waits only for those that did, so a copy never queues behind the pool's other work.
+
+#[cfg(feature = "rayon")]
+pub use self::pooled::{share, with_pool};
+
+/// Calls `work` once for each of `0..count`.
+#[cfg(not(feature = "rayon"))]
+pub fn share(count: usize, _threads: usize, work: &(dyn Fn(usize) + Sync)) {
+    (0..count).for_each(work);
+}
+
+#[cfg(feature = "rayon")]
+mod pooled {
+    use std::any::Any;
+    use std::cell::RefCell;
+    use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+    use rayon::ThreadPool;
+
+    thread_local!(static POOL: RefCell<Option<Arc<ThreadPool>>> = const { RefCell::new(None) });
+
+    /// Runs `work` with `pool` in the place of `rayon`'s current one.
+    pub fn with_pool<R>(pool: Arc<ThreadPool>, work: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Arc<ThreadPool>>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                POOL.set(self.0.take());
+            }
+        }
+        let _restore = Restore(POOL.replace(Some(pool)));
+        work()
+    }
+
+    /// Calls `work` once for each of `0..count`, on up to `threads` threads.
+    pub fn share(count: usize, threads: usize, work: &(dyn Fn(usize) + Sync)) {
+        // Asking `rayon` anything starts its global pool, so small copies do not ask.
+        if threads.min(count) <= 1 {
+            return (0..count).for_each(work);
+        }
+        let pool = POOL.try_with(|pool| pool.borrow().clone()).ok().flatten();
+        let size =
+            pool.as_ref().map_or_else(rayon::current_num_threads, |p| p.current_num_threads());
+        let next = AtomicUsize::new(0);
+        let take_turns = || {
+            while let number = next.fetch_add(1, Ordering::Relaxed)
+                && number < count
+            {
+                work(number);
+            }
+        };
+        with_helpers(threads.min(count).min(size) - 1, pool.as_deref(), &take_turns);
+    }
+
+    /// The work of a caller, for as long as it is on offer.
+    #[derive(Default)]
+    struct Offer {
+        state: Mutex<State>,
+        idle: Condvar,
+    }
+
+    #[derive(Default)]
+    struct State {
+        /// Borrowed from the caller, in truth. It is used only by helpers that count as `busy`.
+        work: Option<&'static (dyn Fn() + Sync)>,
+        busy: usize,
+        panic: Option<Box<dyn Any + Send>>,
+    }
+
+    impl Offer {
+        fn lock(&self) -> MutexGuard<'_, State> {
+            self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        }
+
+        fn help(&self) {
+            let mut state = self.lock();
+            let Some(work) = state.work else { return };
+            state.busy += 1;
+            drop(state);
+            let panic = catch_unwind(AssertUnwindSafe(work)).err();
+            let mut state = self.lock();
+            state.busy -= 1;
+            state.panic = state.panic.take().or(panic);
+            self.idle.notify_one();
+        }
+
+        /// Takes the work back, and waits for the helpers that have begun it.
+        fn withdraw(&self) -> Option<Box<dyn Any + Send>> {
+            let mut state = self.lock();
+            state.work = None;
+            let waited = self.idle.wait_while(state, |state| state.busy > 0);
+            waited.unwrap_or_else(PoisonError::into_inner).panic.take()
+        }
+    }
+
+    fn with_helpers(helpers: usize, pool: Option<&ThreadPool>, work: &(dyn Fn() + Sync)) {
+        let offer = Arc::new(Offer::default());
+        // SAFETY: `withdraw` runs before the borrow ends, even after a panic, and no helper uses
+        // the work once that has returned.
+        let lent = unsafe { std::mem::transmute::<&_, &'static (dyn Fn() + Sync)>(work) };
+        offer.lock().work = Some(lent);
+        let own = catch_unwind(AssertUnwindSafe(|| {
+            for offer in std::iter::repeat_n(&offer, helpers).cloned() {
+                match pool {
+                    Some(pool) => pool.spawn(move || offer.help()),
+                    None => rayon::spawn(move || offer.help()),
+                }
+            }
+            work();
+        }));
+        if let Some(panic) = offer.withdraw().or(own.err()) {
+            resume_unwind(panic);
+        }
+    }
+}
