@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use restride::prelude::*;
 
 use crate::casting::{self, DTypeArg, Factors, rank};
+use crate::ndarray::Array;
 use crate::operand::{self, OneOrMany};
 use crate::tensor::Tensor;
 use crate::threads::{effort, run};
@@ -113,8 +114,15 @@ pub fn copyto(
     bias: Factors,
     axis: Option<isize>,
 ) -> PyResult<()> {
-    let (py, dst) = (dst.py(), operand::destination(dst)?);
-    let (to, conversion) = (dst.inner.dtype(), casting::conversion(casting, scale, bias, axis)?);
+    let (py, conversion) = (dst.py(), casting::conversion(casting, scale, bias, axis)?);
+    if let Some(dst) = Array::borrow(dst).filter(|dst| dst.is_writable)
+        && let Some(src) = Array::borrow(src)
+    {
+        casting::check(casting, src.dtype, dst.dtype)?;
+        return dst.convert_from(py, &src, &conversion);
+    }
+    let dst = operand::destination(dst)?;
+    let to = dst.inner.dtype();
     // As in NumPy, a Python number takes the destination's type if that is of its kind or wider.
     let weak = values::number_type(src).filter(|_| conversion == Conversion::plain());
     let weak = weak

@@ -6,6 +6,7 @@ mod copying;
 mod exchange;
 mod indexing;
 mod moving;
+mod ndarray;
 mod operand;
 mod pickle;
 mod tensor;

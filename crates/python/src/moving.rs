@@ -70,12 +70,7 @@ fn join<'py>(
         out,
         effort,
         |dst| restride::concatenate_into(dst, parts, axis),
-        || {
-            let cast = |part: &DynTensor| {
-                if part.dtype() == to { Ok(part.clone()) } else { part.cast_to(to) }
-            };
-            restride::concatenate(&parts.iter().map(cast).collect::<Result<Vec<_>, _>>()?, axis)
-        },
+        || restride::concatenate_to(parts, axis, to),
     )
 }
 
@@ -136,22 +131,18 @@ pub fn take<'py>(
     let (py, mut indices) = (indices.py(), index_tensor(indices)?);
     let src = flattened(py, a.0.inner, axis)?;
     let axis = src.layout().resolve_axis(axis.unwrap_or(0)).or_raise()?;
-    let len = (src.shape()[axis] as i64).max(1);
-    if mode != "raise" {
-        let adjust: fn(i64, i64) -> i64 = match mode {
-            "wrap" => i64::rem_euclid,
-            "clip" => |index, len| index.clamp(0, len - 1),
-            _ => {
-                return Err(PyValueError::new_err(format!(
-                    "mode must be 'raise', 'wrap' or 'clip', not {mode:?}"
-                )));
-            }
-        };
-        indices =
-            run(py, effort(&indices), || indices.cast::<i64>()?.map(|index| adjust(index, len)))?
-                .into();
-    }
-    let effort = (effort(&src) / len as usize).saturating_mul(indices.len());
+    let len = src.shape()[axis];
+    indices = match mode {
+        "raise" => indices,
+        "wrap" => run(py, effort(&indices), || restride::wrap_indices(&indices, len))?.into(),
+        "clip" => run(py, effort(&indices), || restride::clip_indices(&indices, len))?.into(),
+        _ => {
+            return Err(PyValueError::new_err(format!(
+                "mode must be 'raise', 'wrap' or 'clip', not {mode:?}"
+            )));
+        }
+    };
+    let effort = (effort(&src) / len.max(1)).saturating_mul(indices.len());
     deliver(
         py,
         out,

@@ -11,8 +11,8 @@ use restride::prelude::*;
 
 /// Smaller copies take less time than getting the GIL back can.
 const DETACH_FROM: usize = 256 << 10;
-/// Smaller copies take less time than waking the pool and being woken by it.
-const POOL_FROM: usize = 8 << 20;
+/// Smaller copies use one thread whatever they convert to, so they need not start the pool.
+const POOL_FROM: usize = 2 << 20;
 const MOST_THREADS: usize = 1024;
 
 /// 0 until it is set or first asked for.
@@ -67,7 +67,7 @@ pub fn effort(tensor: &DynTensor) -> usize {
     }
 }
 
-/// Runs a copy of about `bytes`: without the GIL if it is large, and in the pool if it is larger.
+/// Runs a copy of about `bytes`: without the GIL if it is large, and with the pool's help if it is larger.
 pub fn run<R: Send>(py: Python<'_>, bytes: usize, copy: impl FnOnce() -> R + Send) -> R {
     let alone = Tuning::default().with_max_threads(1);
     if bytes < DETACH_FROM {
@@ -75,7 +75,7 @@ pub fn run<R: Send>(py: Python<'_>, bytes: usize, copy: impl FnOnce() -> R + Sen
     }
     let pool = if bytes >= POOL_FROM { pool(py) } else { None };
     py.detach(|| match pool {
-        Some(pool) => pool.install(copy),
+        Some(pool) => Tuning::default().scope_in(pool, copy),
         None => alone.scope(copy),
     })
 }

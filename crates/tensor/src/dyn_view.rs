@@ -1,6 +1,6 @@
 //! Borrows of elements whose type and device are known only at run time.
 
-use restride_copy::{Conversion, RawSource};
+use restride_copy::{Conversion, RawDestination, RawSource};
 use restride_dtype::{DType, Element, Scalar};
 use restride_layout::{Layout, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
 use restride_view::{View, ViewMut};
@@ -130,6 +130,17 @@ impl DynViewMut<'_> {
     /// Where the elements live.
     pub fn device(&self) -> Device {
         self.0.device()
+    }
+
+    /// The elements for the copy engine, if they are on the host.
+    pub(crate) fn on_host(&self) -> Option<RawDestination<'_>> {
+        match self.0.memory {
+            Memory::Host { base, .. } => {
+                Some(RawDestination::new(base, &self.0.layout, self.0.dtype))
+            }
+            #[cfg(feature = "opencl")]
+            Memory::Device(_) => None,
+        }
     }
 
     /// Reborrows the view, so that it outlives an operation that consumes it.

@@ -1,7 +1,8 @@
-//! Joining tensors: one strided copy for each part.
+//! Joining tensors.
 
-use restride_dtype::DTypeError;
-use restride_layout::{Integer, LayoutOps};
+use restride_copy::concatenate_raw;
+use restride_dtype::{DType, DTypeError};
+use restride_layout::{Integer, Layout, LayoutOps};
 
 use crate::error::{check_dtype, check_shape};
 use crate::ops::build_like;
@@ -44,11 +45,19 @@ impl<'a> Join<'a> {
         }
         let rescued =
             self.parts.iter().map(|part| part.rescued_from(&dst)).collect::<Result<Vec<_>>>()?;
+        let pairs = self.parts.iter().zip(&rescued);
+        let parts: Vec<_> = pairs
+            .map(|(part, rescued)| rescued.as_ref().map_or(part.clone(), DynTensor::view))
+            .collect();
+        let on_host = parts.iter().map(DynView::on_host).collect::<Option<Vec<_>>>();
+        if let Some((parts, dst)) = on_host.zip(dst.on_host()) {
+            // SAFETY: the invariants of the view types, and the parts are clear of `dst`.
+            return Ok(unsafe { concatenate_raw(&parts, self.axis, dst) }?);
+        }
         let mut start = 0;
-        for (part, rescued) in self.parts.iter().zip(&rescued) {
+        for part in &parts {
             let end = start + part.shape()[self.axis];
-            let part = rescued.as_ref().map_or(part.clone(), DynTensor::view);
-            dst.view_mut().slice_axis(self.axis, start..end)?.cast_from(&part)?;
+            dst.view_mut().slice_axis(self.axis, start..end)?.cast_from(part)?;
             start = end;
         }
         Ok(())
@@ -67,6 +76,22 @@ impl<'a> Join<'a> {
 /// If there are none, their types or their other axes differ, or there is not enough memory.
 pub fn concatenate<S: TensorOps>(parts: &[S], axis: impl Integer) -> Result<S::Owned> {
     Join::along(parts, axis)?.build(&parts[0])
+}
+
+/// As [`concatenate`], converting each part to `dtype` by the plain rules as it is written.
+///
+/// # Errors
+/// If there are no parts, their other axes differ, the rules forbid a pair of types, or there is
+/// not enough memory.
+pub fn concatenate_to(
+    parts: &[impl TensorOps],
+    axis: impl Integer,
+    dtype: DType,
+) -> Result<DynTensor> {
+    let join = Join::along(parts, axis)?;
+    let (home, layout) = (join.parts[0].memory.home(), Layout::row_major(&join.shape)?);
+    // SAFETY: the parts cover the result.
+    unsafe { DynTensor::build(home, layout, dtype, |dst| join.write(dst)) }
 }
 
 /// As [`concatenate`], into `dst`, converting each part by the plain rules.

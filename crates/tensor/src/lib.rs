@@ -31,7 +31,7 @@ pub use device::Device;
 pub use dyn_tensor::DynTensor;
 pub use dyn_view::{DynView, DynViewMut};
 pub use error::Error;
-pub use join::{concatenate, concatenate_into, stack, stack_into};
+pub use join::{concatenate, concatenate_into, concatenate_to, stack, stack_into};
 pub use ops::TensorOps;
 pub use pad::{PadMode, pad, pad_into};
 pub use restride_copy as copy;
@@ -40,7 +40,10 @@ pub use restride_dtype as dtype;
 pub use restride_layout as layout;
 pub use restride_storage as storage;
 pub use restride_view as view;
-pub use select::{put_along_axis, take, take_along_axis, take_along_axis_into, take_into};
+pub use select::{
+    clip_indices, put_along_axis, take, take_along_axis, take_along_axis_into, take_into,
+    wrap_indices,
+};
 pub use tensor::Tensor;
 
 /// A result whose error is restride's.

@@ -1,14 +1,14 @@
 //! Selecting by index. Indices are integers of any type, on any device, and count from the end if
 //! they are negative. All are checked before anything is written.
 
-use restride_copy::{Conversion, Direction, RawDestination, check_indices, move_indexed_raw};
+use restride_copy::{Conversion, Direction, check_indices, move_indexed_raw};
 use restride_dtype::{DType, Kind};
 use restride_layout::{Integer, LayoutError, LayoutOps, Order, RepeatOps, broadcast_shapes};
 
 use crate::error::{check_dtype, check_shape};
-use crate::memory::{Home, Memory};
+use crate::memory::Home;
 use crate::ops::build_like;
-use crate::{DynTensor, DynView, DynViewMut, Error, Result, TensorOps};
+use crate::{DynTensor, DynView, DynViewMut, Error, Result, Tensor, TensorOps};
 
 /// Calls `f` with `view` as `dtype` on the device of `dst` and clear of it, copied if need be.
 fn with_operand<R>(
@@ -30,11 +30,16 @@ fn with_operand<R>(
     f(copy.as_ref().map_or(view.clone(), DynTensor::view))
 }
 
+fn check_integers(indices: &DynView<'_>) -> Result<()> {
+    match indices.dtype.kind() {
+        Kind::Signed | Kind::Unsigned => Ok(()),
+        _ => Err(Error::NotIndices { dtype: indices.dtype }),
+    }
+}
+
 /// Checks the indices on the host, where an error can be raised before any work is queued.
 fn check(indices: &DynView<'_>, axis: usize, len: usize) -> Result<()> {
-    if !matches!(indices.dtype.kind(), Kind::Signed | Kind::Unsigned) {
-        return Err(Error::NotIndices { dtype: indices.dtype });
-    }
+    check_integers(indices)?;
     let indices = &indices.without_repeats()?;
     match indices.on_host().filter(|_| indices.dtype == DType::I64) {
         // SAFETY: the invariant of `DynView`.
@@ -76,18 +81,10 @@ fn run(
     with_operand(src, dst.dtype(), dst, |src| {
         let src = shape.map_or(Ok(src.clone()), |shape| src.clone().broadcast_to(shape))?;
         with_operand(indices, DType::I64, dst, |indices| {
-            match (src.on_host().zip(indices.on_host()), dst.0.memory) {
-                (Some((src, indices)), Memory::Host { base, .. }) => {
-                    // SAFETY: the invariants of the view types, and the operands are clear of `dst`.
-                    Ok(unsafe {
-                        move_indexed_raw(
-                            direction,
-                            src,
-                            indices,
-                            axis,
-                            RawDestination::new(base, dst.layout(), dst.dtype()),
-                        )
-                    }?)
+            match (src.on_host(), indices.on_host(), dst.on_host()) {
+                // SAFETY: the invariants of the view types, and the operands are clear of `dst`.
+                (Some(src), Some(indices), Some(dst)) => {
+                    Ok(unsafe { move_indexed_raw(direction, src, indices, axis, dst) }?)
                 }
                 #[cfg(feature = "opencl")]
                 _ => crate::opencl::move_indexed(direction, &src, &indices, axis, &dst.0),
@@ -96,6 +93,49 @@ fn run(
             }
         })
     })
+}
+
+/// Indices for an axis of length `len`, with each that is outside `0..len` wrapped round into it.
+///
+/// # Errors
+/// If they are not integers, or there is not enough memory.
+pub fn wrap_indices(indices: &impl TensorOps, len: usize) -> Result<Tensor<i64>> {
+    adjusted(&indices.as_dyn(), len, |indices, len| {
+        // One turn brings most into range, with no branch and no division.
+        let mut strays = 0;
+        for index in &mut *indices {
+            *index += len & (*index >> 63);
+            *index -= len & (((len - 1).wrapping_sub(*index) & !*index) >> 63);
+            strays |= *index | (len - 1).wrapping_sub(*index);
+        }
+        if strays < 0 {
+            indices.iter_mut().for_each(|index| *index = index.rem_euclid(len));
+        }
+    })
+}
+
+/// Indices for an axis of length `len`, with each that is outside `0..len` moved to the nearer end.
+///
+/// # Errors
+/// If they are not integers, or there is not enough memory.
+pub fn clip_indices(indices: &impl TensorOps, len: usize) -> Result<Tensor<i64>> {
+    adjusted(&indices.as_dyn(), len, |indices, len| {
+        indices.iter_mut().for_each(|index| *index = (*index).clamp(0, len - 1));
+    })
+}
+
+/// An empty axis counts as one of length 1, which leaves the error to whatever uses the indices.
+fn adjusted(
+    indices: &DynView<'_>,
+    len: usize,
+    adjust: impl Fn(&mut [i64], i64),
+) -> Result<Tensor<i64>> {
+    check_integers(indices)?;
+    let len = i64::try_from(len.max(1)).unwrap_or(i64::MAX);
+    let mut copy = indices.cast::<i64>()?;
+    let all = copy.view_mut()?.into_slice().expect("a new tensor is contiguous");
+    all.chunks_mut(1 << 10).for_each(|chunk| adjust(chunk, len));
+    Ok(copy)
 }
 
 fn taken_shape(src: &DynView<'_>, indices: &DynView<'_>, axis: usize) -> Vec<usize> {
@@ -111,10 +151,26 @@ pub fn take<S: TensorOps>(
     indices: &impl TensorOps,
     axis: impl Integer,
 ) -> Result<S::Owned> {
-    let shape =
-        taken_shape(&src.as_dyn(), &indices.as_dyn(), src.as_dyn().layout.resolve_axis(axis)?);
-    // SAFETY: a gather writes every element.
-    unsafe { build_like(src, &shape, |dst| take_into(dst, src, indices, axis)) }
+    let (data, indices) = (src.as_dyn(), indices.as_dyn());
+    let axis = data.layout.resolve_axis(axis)?;
+    let shape = taken_shape(&data, &indices, axis);
+    check_for_new(&data, &indices, axis, &shape)?;
+    // SAFETY: a gather that succeeds writes every element.
+    unsafe { build_like(src, &shape, |dst| gather_slices(dst, data, indices, axis)) }
+}
+
+/// The host's gather checks as it goes. Nobody sees a new tensor that fails, so one pass will do.
+fn check_for_new(
+    src: &DynView<'_>,
+    indices: &DynView<'_>,
+    axis: usize,
+    shape: &[usize],
+) -> Result<()> {
+    let len = src.shape()[axis];
+    if src.on_host().is_none() || indices.dtype != DType::I64 || shape.contains(&0) || len == 0 {
+        check(indices, axis, len)?;
+    }
+    Ok(())
 }
 
 /// As [`take`], into `dst`.
@@ -127,13 +183,21 @@ pub fn take_into<'a>(
     indices: &impl TensorOps,
     axis: impl Integer,
 ) -> Result<()> {
-    let (mut dst, mut src, mut indices) = (dst.into(), src.as_dyn(), indices.as_dyn());
+    let (dst, src, indices) = (dst.into(), src.as_dyn(), indices.as_dyn());
     let axis = src.layout.resolve_axis(axis)?;
     check_shape(&taken_shape(&src, &indices, axis), dst.shape())?;
     check_dtype(src.dtype, dst.dtype())?;
     check(&indices, axis, src.shape()[axis])?;
+    gather_slices(dst, src, indices, axis)
+}
 
-    // This is a gather whose indices are broadcast along every other axis.
+/// A take is a gather whose indices are broadcast along every other axis.
+fn gather_slices(
+    mut dst: DynViewMut<'_>,
+    mut src: DynView<'_>,
+    mut indices: DynView<'_>,
+    axis: usize,
+) -> Result<()> {
     if indices.rank() == 0 {
         (dst, indices) = (dst.unsqueeze(axis)?, indices.unsqueeze(0)?);
     }
@@ -172,10 +236,7 @@ pub fn take_along_axis<S: TensorOps>(
 ) -> Result<S::Owned> {
     let (data, indices) = (src.as_dyn(), indices.as_dyn());
     let (axis, shape) = walked_shape(&data, &indices, axis)?;
-    // The host's gather checks as it goes. Nobody sees a new tensor that fails, so one pass will do.
-    if data.on_host().is_none() || indices.dtype != DType::I64 || shape.contains(&0) {
-        check(&indices, axis, data.shape()[axis])?;
-    }
+    check_for_new(&data, &indices, axis, &shape)?;
     // SAFETY: a gather that succeeds writes every element.
     unsafe {
         build_like(src, &shape, |dst| run(Direction::Gather, &data, None, &indices, axis, &dst))
