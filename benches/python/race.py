@@ -4,7 +4,6 @@ import csv
 import ctypes
 import statistics
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -17,37 +16,15 @@ import numpy as np
 import restride
 import torch
 import tvm_ffi
+from timing import Call, race
 
-Call = Callable[[], object]
 FILTER = (sys.argv[1] if len(sys.argv) > 1 else "").split(",")
 RANDOM = np.random.default_rng(0)
 
 
-def seconds(call: Call) -> float:
-    """The time of one call. Quick calls are warmed up and repeated for two milliseconds."""
-
-    def timed(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            call()
-        return (time.perf_counter() - start) / count
-
-    first = timed(1)
-    return first if first > 8e-3 else timed(int(2e-3 / timed(1)) + 1)
-
-
-def race(calls: dict[str, Call]) -> dict[str, float]:
-    """The median time of each call, run in turn. Very slow ones get fewer rounds."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(9):
-        for name, call in calls.items():
-            if len(times[name]) < 3 or times[name][0] < 0.05:
-                times[name].append(seconds(call))
-    return {name: statistics.median(values) for name, values in times.items()}
-
-
-def aligned(shape: list[int], dtype: str) -> Any:
-    array = restride.zeros(shape, dtype).numpy()
+def filled(shape: list[int], dtype: str) -> Any:
+    """An array that lies where NumPy puts it."""
+    array = np.empty(shape, jnp.dtype(dtype))
     array[...] = RANDOM.integers(0, 100, shape, np.uint8)
     return array
 
@@ -83,9 +60,9 @@ def workload(row: dict[str, str]) -> dict[str, float]:
         ... if item == "..." else slice(*(int(n) if n else None for n in item.split(":")))
         for item in row["index"].split(",")
     )
-    parent = aligned(shape, row["src"])
+    parent = filled(shape, row["src"])
     src = parent[index].transpose(axes)
-    out, expected = aligned(list(src.shape), row["dst"]), src.astype(row["dst"], order="C")
+    out, expected = filled(list(src.shape), row["dst"]), src.astype(row["dst"], order="C")
     calls: dict[str, Call | None] = {
         "restride": partial(restride.copyto, out, src),
         "NumPy": partial(np.copyto, out, src, "unsafe"),
@@ -99,7 +76,7 @@ def workload(row: dict[str, str]) -> dict[str, float]:
         if out.tobytes() != expected.tobytes():
             raise SystemExit(f"{name} is wrong on {row['name']}")
     size = (src.nbytes + out.nbytes) // 2
-    a, b = aligned([size], "uint8"), aligned([size], "uint8")
+    a, b = filled([size], "uint8"), filled([size], "uint8")
     times = race(
         {"memcpy": partial(ctypes.memmove, b.ctypes.data, a.ctypes.data, size), **runnable}
     )
@@ -126,6 +103,12 @@ def workloads() -> None:
     columns = ([shares[name] for shares in results if name in shares] for name in names)
     means = (f"{statistics.geometric_mean(column):.2f}" if column else "–" for column in columns)
     print(f"| **geometric mean** | {' | '.join(means)} |")
+
+
+def same(calls: dict[str, Call], name: str) -> None:
+    first, *others = (np.array(np.asarray(call())) for call in calls.values())
+    if not all(np.array_equal(first, other) for other in others):
+        raise SystemExit(f"the results of {name} differ")
 
 
 def jobs() -> Iterator[tuple[str, dict[str, Call]]]:
@@ -177,11 +160,75 @@ def whole_calls() -> None:
     print("| call | restride | NumPy | PyTorch | JAX |\n|---|--:|--:|--:|--:|")
     for name, calls in jobs():
         if any(part in name for part in FILTER):
-            first, *others = (np.array(np.asarray(call())) for call in calls.values())
-            if not all(np.array_equal(first, other) for other in others):
-                raise SystemExit(f"the results of {name} differ")
+            same(calls, name)
             cells = [f"{value * 1e3:.1f}" for value in race(calls).values()]
             print(f"| {name} | {' | '.join([*cells, '–'][:4])} |", flush=True)
+
+
+def into(out: Any, call: Callable[[], object]) -> Call:
+    """A call that writes `out`, and gives it."""
+    return lambda: (call(), out)[1]
+
+
+def pairs() -> Iterator[tuple[str, Call, str, Call]]:
+    """Jobs beside the one rival that each is best measured by."""
+    a, rows = RANDOM.random((2048, 4096), np.float32), RANDOM.integers(0, 2048, 2048)
+    turned = np.zeros_like(a, order="F")
+    yield (
+        "take rows into a transposed out=",
+        partial(restride.take, a, rows, 0, turned),
+        "restride's take and copyto",
+        into(turned, lambda: restride.copyto(turned, restride.take(a, rows, 0))),
+    )
+    flat, strays = a[:16].ravel(), RANDOM.integers(-(1 << 16), 2 << 16, 1 << 20)
+    image = RANDOM.integers(0, 255, (1080, 1920, 3), np.uint8)
+    planes = [np.ascontiguousarray(image[..., i]) for i in range(3)]
+    mixed = [a, a.astype(np.float16)]
+    by_numpy: dict[str, Callable[[Any], object]] = {
+        "take with mode=wrap": lambda m: m.take(flat, strays, mode="wrap"),
+        "take with mode=clip": lambda m: m.take(flat, strays, mode="clip"),
+        "take channels 2, 1, 0": lambda m: m.take(image, [2, 1, 0], axis=2),
+        "take channels 2, 0, 1": lambda m: m.take(image, [2, 0, 1], axis=2),
+        "concatenate f32 and f16": lambda m: m.concatenate(mixed),
+    }
+    for name, call in by_numpy.items():
+        yield name, partial(call, restride), "NumPy", partial(call, np)
+    yield "stack three planes", partial(restride.stack, planes, -1), "OpenCV", partial(cv2.merge, planes)
+
+    halves, wide = np.zeros(a.shape, np.float16), np.zeros(a.shape, np.float32)
+    column, counts = image[:1024, 0, :1].repeat(2, 0), RANDOM.integers(0, 100, a.shape, np.int32)
+    writes: dict[str, tuple[Any, Any, str]] = {
+        "fill f16 from an int64": (halves, np.array(7), "unsafe"),
+        "broadcast a u8 column to f32": (wide, column, "unsafe"),
+        "checked cast, i32 to f32": (wide, counts, "same_value"),
+    }
+    for name, (out, src, casting) in writes.items():
+        ours = into(out, partial(restride.copyto, out, src, casting))
+        yield name, ours, "NumPy, unchecked", into(out, partial(np.copyto, out, src, "unsafe"))
+
+
+def beside_one() -> None:
+    print("\n## Beside one rival, in ms\n\n| call | restride | rival | its time |\n|---|--:|---|--:|")
+    for name, ours, rival, theirs in pairs():
+        if any(part in name for part in FILTER):
+            same({"ours": ours, rival: theirs}, name)
+            times = race({"ours": ours, rival: theirs})
+            print(f"| {name} | {times['ours'] * 1e3:.1f} | {rival} | {times[rival] * 1e3:.1f} |")
+
+
+def in_place() -> None:
+    print("\n## 256 MiB onto itself\n\n| copy | ms | × memcpy's time |\n|---|--:|--:|")
+    a = np.arange(1 << 26, dtype=np.int32).reshape(8192, 8192)
+    other = a.copy()
+    floor = partial(ctypes.memmove, other.ctypes.data, a.ctypes.data, a.nbytes)
+    views = {"transpose": (a, a.T), "flip": (a, a[::-1, ::-1]), "shift": (a[:, 1:], a[:, :-1])}
+    for name, (dst, src) in views.items():
+        expected = src.copy()
+        restride.copyto(dst, src)
+        if not np.array_equal(dst, expected):
+            raise SystemExit(f"the {name} in place is wrong")
+        times = race({"memcpy": floor, name: partial(restride.copyto, dst, src)})
+        print(f"| {name} | {times[name] * 1e3:.0f} | {times[name] / times['memcpy']:.2f} |")
 
 
 def imports() -> None:
@@ -200,5 +247,8 @@ if __name__ == "__main__":
     cv2.setNumThreads(1)
     workloads()
     whole_calls()
+    beside_one()
+    if any(part in "in_place" for part in FILTER):
+        in_place()
     if any(part in "from_dlpack" for part in FILTER):
         imports()

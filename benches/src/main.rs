@@ -96,7 +96,8 @@ impl Options {
             if with_peers {
                 contestants.extend(peers(case));
             }
-            contestants.extend(variants.iter().map(|variant| Some(race::restride(case, variant.1))));
+            contestants
+                .extend(variants.iter().map(|variant| Some(race::restride(case, variant.1))));
             let (floor, mut shares) = race::race(case, &data, MALLOC, &contestants)?;
             if with_peers {
                 shares.extend(race::race(case, &data, 0, &contestants[..1])?.1);
@@ -114,7 +115,10 @@ impl Options {
         for chooser in 0..forced.start {
             let ratios: Vec<_> = table.ratios(chooser, forced.clone()).collect();
             let mean = ratios.iter().map(|ratio| ratio.1).sum::<f64>() / ratios.len() as f64;
-            println!("{}: {mean:.2} of the best candidate, on average.", table.contestants[chooser]);
+            println!(
+                "{}: {mean:.2} of the best candidate, on average.",
+                table.contestants[chooser]
+            );
         }
         for candidate in forced.clone() {
             let wins = table.ratios(candidate, forced.clone()).filter(|ratio| ratio.1 >= 1.0);
@@ -186,7 +190,7 @@ fn main() -> Result<()> {
     while let Some(arg) = args.next() {
         match &arg[..] {
             "--alone" => options.field = Field::Alone,
-"--candidates" => options.field = Field::Candidates,
+            "--candidates" => options.field = Field::Candidates,
             "--filter" => options.filter = args.next().unwrap_or_default(),
             "--device" => options.device = args.next().unwrap_or_default().parse()?,
             "--chart" => options.chart = args.next(),
@@ -198,7 +202,8 @@ fn main() -> Result<()> {
         match &suite[..] {
             "workloads" => {
                 let table = options.case_table("Workloads", case::WORKLOADS)?;
-                if let Some(path) = options.chart.as_ref().filter(|_| options.field == Field::Peers) {
+                if let Some(path) = options.chart.as_ref().filter(|_| options.field == Field::Peers)
+                {
                     std::fs::write(path, chart::svg(&table, PEERS)?)?;
                     println!("Chart: {path}");
                 }

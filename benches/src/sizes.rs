@@ -41,7 +41,12 @@ fn growth() -> Result<()> {
     );
     for shape in [[4096, 4096], [10240, 16384]] {
         let case = Case::new(format!("{shape:?}"), [DType::F32; 2], &shape, &[], &[1, 0])?;
-        let (floor, shares) = race::race(&case, &Data::new(&case)?, MALLOC, &[Some(race::restride(&case, Tuning::current()))])?;
+        let (floor, shares) = race::race(
+            &case,
+            &Data::new(&case)?,
+            MALLOC,
+            &[Some(race::restride(&case, Tuning::current()))],
+        )?;
         let (speed, share) = (case.floor_bytes() as f64 / floor / 1e9, shares[0].unwrap_or(0.0));
         println!(
             "| {} | {} | {speed:.1} | {:.1} | {share:.2} |",

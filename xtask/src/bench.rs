@@ -5,7 +5,8 @@ use xshell::{Shell, cmd};
 
 use crate::{python, system};
 
-const SUITES: [&str; 7] = ["workloads", "hptt57", "random", "sizes", "views", "python", "opencl"];
+const SUITES: [&str; 9] =
+    ["workloads", "hptt57", "random", "sizes", "views", "python", "sweep", "casts", "opencl"];
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let (mut suites, mut options, mut filter) = (Vec::new(), Vec::new(), "");
@@ -33,14 +34,21 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
         features.push("--no-default-features");
     }
     let features = &features;
+    let mut interpreter = None;
     for suite in suites {
         match suite {
             "views" => {
                 cmd!(sh, "cargo bench -p restride-benches --bench views -- {filter}").run()?
             }
-            "python" => {
-                let python = python::install_wheels(sh)?;
-                cmd!(sh, "{python} benches/python/race.py {filter}").run()?;
+            "python" | "sweep" | "casts" => {
+                let python = match &interpreter {
+                    Some(python) => python,
+                    None => interpreter.insert(python::install_wheels(sh)?),
+                };
+                match suite {
+                    "python" => cmd!(sh, "{python} benches/python/race.py {filter}").run()?,
+                    _ => cmd!(sh, "{python} benches/python/{suite}.py").run()?,
+                }
             }
             _ => {
                 let options = &options;

@@ -57,8 +57,12 @@ fn each_crate_alone(sh: &Shell) -> Result<()> {
 /// The host tests run every tier that the processor has. This says so when that leaves one out.
 fn avx512_is_native() -> Result<()> {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512bw") {
+    if is_x86_feature_detected!("avx512vbmi") {
         return Ok(());
+    } else if is_x86_feature_detected!("avx512bw") {
+        return Err(Skip::optional(
+            "this processor has AVX-512 but no VBMI, so its byte permute was compiled but not run",
+        ));
     }
     Err(Skip::optional(
         "this processor has no AVX-512, so its intrinsics were compiled but not run",
@@ -71,9 +75,10 @@ fn avx512_model(sh: &Shell) -> Result<()> {
     }
     let command = cmd!(
         sh,
-        "cargo test -p restride-copy --features rayon --test random --target-dir target/avx512-model"
+        "cargo test -p restride-copy --features rayon --tests --target-dir target/avx512-model"
     );
-    Ok(command.env("RUSTFLAGS", "--cfg restride_model_avx512").run()?)
+    let command = command.env("RUSTFLAGS", "--cfg restride_model_avx512");
+    Ok(command.env("RESTRIDE_TEST_PERCENT", "40").run()?)
 }
 
 fn opencl(sh: &Shell) -> Result<()> {

@@ -20,7 +20,8 @@ cargo xtask TASK
 
   ci [STEP]...   everything that CI runs, or the steps whose names contain a STEP
   bench [SUITE]... [--filter A,B] [--device N] [--alone | --candidates]
-                 suites: workloads hptt57 random sizes views python opencl (default: all)
+                 suites: workloads hptt57 random sizes views python sweep casts opencl
+                 (default: all)
   aarch64        the copy tests on NEON, under qemu-user
   outside        use the crates, their archives and the wheel from outside the checkout
   sanitize       the host tests under AddressSanitizer, and under Miri if it is installed
