@@ -164,7 +164,9 @@ impl Nest {
     /// The nest that moves elements of `size` bytes, as for [`converting`](Self::converting).
     #[inline]
     pub fn moving(src: &Layout, dst: &Layout, size: usize) -> Self {
-        Self { sizes: Sizes::both(1), ..Self::converting(src, dst, Sizes::both(size)) }
+        let mut nest = Self::converting(src, dst, Sizes::both(size));
+        nest.sizes = Sizes::both(1);
+        nest
     }
 
     /// `src` must broadcast to `dst`, and both spans must fit an `isize` in bytes.

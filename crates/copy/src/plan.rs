@@ -8,6 +8,7 @@ use restride_layout::Layout;
 use crate::conversion::Conversion;
 use crate::cpu::{self, Job};
 use crate::error::{CopyError, Result};
+use crate::nest::Nest;
 use crate::operand::RawSource;
 use crate::request::Request;
 use crate::tuning::Tuning;
@@ -31,6 +32,7 @@ use crate::views::reading_for;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Plan<S, D = S> {
+    nest: Nest,
     job: Job,
     src: Layout,
     dst: Layout,
@@ -81,7 +83,14 @@ impl<S, D> Plan<S, D> {
         check_span(dst, sizes.dst)?;
         dst.check_disjoint()?;
         let job = Job::new(request, true, Tuning::current());
-        Ok(Self { job, src: src.clone(), dst: dst.clone(), checked, types: PhantomData })
+        Ok(Self {
+            nest: request.nest(),
+            job,
+            src: src.clone(),
+            dst: dst.clone(),
+            checked,
+            types: PhantomData,
+        })
     }
 
     /// Runs the copy. The layouts count from the start of each slice.
@@ -105,6 +114,6 @@ impl<S, D> Plan<S, D> {
 
 impl<S, D> fmt::Display for Plan<S, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.job.fmt(f)
+        write!(f, "nest     {}\n{}", self.nest, self.job)
     }
 }

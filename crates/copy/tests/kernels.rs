@@ -114,7 +114,7 @@ fn channels_are_shuffled_in_direct_loops() {
 #[test]
 fn whole_vectors_are_permuted_with_masked_edges() {
     check_on::<4>(Tier::Avx512, view(&[3, 10_003], &[], &[1, 0]), "permute 3 to 3");
-    check_on::<2>(Tier::Avx512, view(&[20_003, 2], &[], &[1, 0]), "permute 2 to 2");
+    check_on::<2>(Tier::Avx512, view(&[20_003, 3], &s![.., ..;-1], &[0, 1]), "permute 1 to 1");
     check_on::<4>(Tier::Avx512, view(&[61, 53, 13], &s![..., ..;-1], &[1, 0, 2]), "permute 1 to 1");
 }
 

@@ -1,4 +1,4 @@
-//! What must not touch the heap, and how much scratch a large copy takes.
+//! What must not touch the heap, and how much scratch and stack a large copy takes.
 
 use std::alloc::{GlobalAlloc, Layout as Request, System};
 use std::cell::Cell;
@@ -8,17 +8,23 @@ use restride::{Result, Tuning};
 
 struct Counting;
 
-thread_local!(static BYTES: Cell<usize> = const { Cell::new(0) });
+thread_local! {
+    /// The bytes that this thread holds, and the most that it has held.
+    static HELD: Cell<isize> = const { Cell::new(0) };
+    static PEAK: Cell<isize> = const { Cell::new(0) };
+}
 
 // SAFETY: the system allocator does the work.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, request: Request) -> *mut u8 {
-        BYTES.set(BYTES.get() + request.size());
+        HELD.set(HELD.get() + request.size() as isize);
+        PEAK.set(PEAK.get().max(HELD.get()));
         // SAFETY: passed on.
         unsafe { System.alloc(request) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, request: Request) {
+        HELD.set(HELD.get() - request.size() as isize);
         // SAFETY: passed on.
         unsafe { System.dealloc(block, request) }
     }
@@ -27,11 +33,13 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+/// The most heap that `work` holds at once.
 fn allocated(work: impl FnOnce() -> Result<()>) -> usize {
     let tuning = Tuning::default().with_max_threads(1);
-    let before = BYTES.get();
+    let before = HELD.get();
+    PEAK.set(before);
     tuning.scope(work).unwrap();
-    BYTES.get() - before
+    (PEAK.get() - before) as usize
 }
 
 #[test]
@@ -80,4 +88,56 @@ fn scratch_stays_under_a_mebibyte() {
         });
         assert!(bytes <= 1 << 20, "{bytes} bytes for {shape:?} in steps of {step}");
     }
+}
+
+#[test]
+fn a_small_cast_needs_no_heap() {
+    let (src, mut dst): ([u8; 16], _) = (std::array::from_fn(|i| i as u8), [0f32; 16]);
+    let bytes = allocated(|| {
+        Ok(ViewMut::new(&mut dst, [4, 4])?.cast_from(&View::new(&src, [4, 4])?.transpose())?)
+    });
+    assert_eq!((bytes, &dst[..4]), (0, &[0.0, 4.0, 8.0, 12.0][..]));
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
+fn moves_in_place_and_joins_need_only_scratch() {
+    let mut data = vec![1u32; 2001 * 2001];
+    let bytes = allocated(|| {
+        let mut view = ViewMut::new(&mut data, [2001, 2001])?;
+        view.swap_axes_in_place(0, 1)?;
+        view.flip_in_place(1)?;
+        Ok(view.shift_in_place(1, 3)?)
+    });
+    assert!(bytes <= 1 << 20, "{bytes} bytes");
+
+    let bytes = allocated(|| {
+        let plane = View::new(&data, [2001, 2001])?;
+        let joined = restride::concatenate_to(&[plane.clone(), plane], 0, DType::U16)?;
+        assert_eq!(joined.len(), 2 * data.len());
+        Ok(())
+    });
+    assert!(bytes <= 4 * data.len() + (3 << 20), "{bytes} bytes");
+}
+
+#[test]
+#[cfg_attr(any(miri, restride_sanitize), ignore = "their frames are not the product's")]
+fn a_copy_fits_the_stated_stack() {
+    let copies = || -> Result<()> {
+        let frames = Tensor::<u8>::zeros([400, 400, 3])?;
+        let scaled = Conversion::affine_along(0, [1.0, 2.0, 3.0], [0.5]);
+        for (_, tuning) in Tuning::default().with_max_threads(1).candidates() {
+            for side in [4, 400] {
+                let planes = frames.view().slice(s![..side, ..side])?.permute([2, 1, 0])?;
+                tuning.scope(|| planes.convert::<restride::f16>(&scaled))?;
+                tuning.scope(|| planes.convert::<i8>(&Conversion::checked()))?;
+            }
+            let mut square = Tensor::<u8>::zeros([700, 700])?;
+            let mut view = square.view_mut()?;
+            tuning.scope(|| view.swap_axes_in_place(0, 1))?;
+        }
+        Ok(())
+    };
+    let thread = std::thread::Builder::new().stack_size(64 << 10).spawn(copies);
+    thread.unwrap().join().unwrap().unwrap();
 }

@@ -154,9 +154,12 @@ pub fn take<S: TensorOps>(
     let (data, indices) = (src.as_dyn(), indices.as_dyn());
     let axis = data.layout.resolve_axis(axis)?;
     let shape = taken_shape(&data, &indices, axis);
-    check_for_new(&data, &indices, axis, &shape)?;
+    let fill = |dst: DynViewMut<'_>| {
+        check_for_new(&data, &indices, axis, &shape)?;
+        gather_slices(dst, data, indices, axis)
+    };
     // SAFETY: a gather that succeeds writes every element.
-    unsafe { build_like(src, &shape, |dst| gather_slices(dst, data, indices, axis)) }
+    unsafe { build_like(src, &shape, fill) }
 }
 
 /// The host's gather checks as it goes. Nobody sees a new tensor that fails, so one pass will do.

@@ -12,17 +12,16 @@ use super::machine::{FEW_CELLS, LINE, SCRATCH, TRIED_TRAFFIC};
 use super::plan::{Footprint, Schedule, Task, Terms};
 use super::run::{self, Buffers, Converter};
 use crate::boxes::without_repeats;
-use crate::nest::Nest;
+use crate::nest::{Nest, count};
 use crate::request::Request;
 use crate::tuning::{Choice, Tuning};
 
 /// A planned copy between sides that are apart. It holds no addresses, and checks no values.
 #[derive(Clone, Debug)]
 pub struct Job {
-    nest: Nest,
     converter: Option<Converter>,
     route: Route,
-    /// Where the source's span ends, in bytes.
+    /// Where the source's span ends, in bytes, if a kernel may need to know.
     src_end: usize,
 }
 
@@ -53,19 +52,19 @@ impl Job {
         addresses: Option<[usize; 2]>,
     ) -> Self {
         let nest = request.nest();
-        let src_end = request.src.span().end * request.sizes.src;
         if request.cast.is_some()
             && let Some(route) = Route::repeated(request, &nest, gaps_readable, tuning)
         {
-            return Self { nest, converter: None, route, src_end };
+            return Self { converter: None, route, src_end: 0 };
         }
         let cast = request.cast.as_ref().filter(|_| nest.cell != 0);
         let converter = cast.map(|cast| Converter::new(cast, request.dst, tuning.machine.tier));
         let has_no_gaps =
             || Footprint::source(nest.axes.iter().copied(), nest.cell, 0).rest.is_empty();
         let terms = Terms {
-            gaps_readable: gaps_readable || has_no_gaps(),
+            gaps_readable: gaps_readable || count(&nest.axes) > FEW_CELLS / 2 && has_no_gaps(),
             converts: converter.is_some(),
+            scales: cast.is_some_and(|cast| cast.scaling.is_some()),
             in_order: converter.as_ref().is_some_and(Converter::is_per_axis),
             machine: tuning.machine,
         };
@@ -81,7 +80,11 @@ impl Job {
             })),
             false => Route::Large(Box::new(Large::new(&nest, terms, tuning, addresses))),
         };
-        Self { nest, converter, route, src_end }
+        let src_end = match route {
+            Route::Small(Schedule::Loops(_)) => 0,
+            _ => request.src.span().end * request.sizes.src,
+        };
+        Self { converter, route, src_end }
     }
 
     /// # Safety
@@ -116,7 +119,7 @@ impl Route {
         tuning: Tuning,
     ) -> Option<Self> {
         let repeats = nest.axes.iter().any(|axis| axis.src == 0);
-        if !repeats || request.dst.len() <= FEW_CELLS / 4 || request.cast.as_ref()?.is_per_axis() {
+        if !repeats || request.dst.len() <= FEW_CELLS / 2 || request.cast.as_ref()?.is_per_axis() {
             return None;
         }
         let src = without_repeats(request.src);
@@ -136,7 +139,6 @@ impl fmt::Display for Job {
             Route::Large(large) => large,
             Route::Repeated(jobs, _) => return write!(f, "{}\nthen\n{}", jobs[0], jobs[1]),
         };
-        writeln!(f, "nest     {}", self.nest)?;
         if let Some(converter) = &self.converter {
             writeln!(f, "convert  {converter}")?;
         }

@@ -33,11 +33,11 @@ pub const LONG_RUN: usize = 4 << 10;
 pub const SCRATCH: usize = 256 << 10;
 
 /// Up to this many cells take less time to move one by one than a tile takes to plan.
-pub const FEW_CELLS: usize = 2048;
+pub const FEW_CELLS: usize = 4096;
 /// A cell of this many bytes is a run, which gains nothing from being collected with others.
 pub const LONG_CELL: usize = 8 * LINE;
 /// A run of this many elements repays the call that converts it.
-pub const CONVERTED_RUN: usize = 48;
+pub const CONVERTED_RUN: usize = 32;
 /// Copies that read and write fewer bytes than this are over before a choice of candidate pays.
 pub const TRIED_TRAFFIC: usize = 128 << 10;
 /// Copies that read and write fewer bytes than this stay in some cache of every processor.
@@ -55,7 +55,7 @@ pub mod cost {
     /// One trip of a loop over blocks that follows tables.
     pub const BLOCK: f32 = 24.0;
     /// Planning a shuffle.
-    pub const PLANNING: f32 = 8000.0;
+    pub const PLANNING: f32 = 9000.0;
 }
 
 /// What the planner may ask of the processor.

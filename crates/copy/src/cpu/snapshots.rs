@@ -32,7 +32,7 @@ fn plans(tier: Tier, permutes: Option<usize>) -> String {
     let plan = |(name, src, from, to): (_, Layout, _, _)| {
         let dst = Layout::row_major(src.shape()).unwrap();
         let request = Request::converting((&src, from), (&dst, to), &Conversion::plain()).unwrap();
-        format!("# {name}\n{}", Job::new(&request, true, tuning))
+        format!("# {name}\nnest     {}\n{}", request.nest(), Job::new(&request, true, tuning))
     };
     cases.map(plan).join("\n\n")
 }

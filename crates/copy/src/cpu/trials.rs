@@ -15,10 +15,10 @@ use super::candidate::Candidate;
 use super::machine::aliases;
 use crate::nest::Nest;
 
-/// The samples of each candidate. The first may still pay for what its rival left in the cache.
-const ROUNDS: usize = 2;
-/// A candidate whose first sample takes this many times the best gets no other.
-const HOPELESS: f32 = 1.35;
+/// A candidate gets each of its samples only if it takes less than this many times the best so far.
+/// The first may still pay for what a rival left in the cache.
+const HOPE: [f32; 3] = [f32::INFINITY, 1.6, 1.15];
+const ROUNDS: usize = HOPE.len();
 /// The samples at which a trial starts. The last is also its period from then on.
 const STARTS: [usize; 4] = [0, 128, 1024, 8192];
 const UNTIMED: u32 = u32::MAX;
@@ -91,7 +91,11 @@ impl Trial {
             }
             let candidate = *entrants().as_ref().get(turn / ROUNDS)?;
             let best = self.winner().and_then(|winner| self.time(winner));
-            if self.time(candidate).zip(best).is_none_or(|(own, best)| own < HOPELESS * best) {
+            if self
+                .time(candidate)
+                .zip(best)
+                .is_none_or(|(own, best)| own < HOPE[turn % ROUNDS] * best)
+            {
                 return Some(candidate);
             }
         }
@@ -122,10 +126,10 @@ mod tests {
     fn the_fastest_wins_and_the_hopeless_are_dropped() {
         let trial = Trial::new();
         let order = timed(&trial, 100, |c| [500, 100, 0, 0, 90][c as usize]);
-        assert_eq!(order, [Prefetched, Prefetched, Direct, Stream, Stream]);
+        assert_eq!(order, [Prefetched, Prefetched, Prefetched, Direct, Stream, Stream, Stream]);
         assert_eq!(trial.winner(), Some(Stream));
 
-        assert_eq!(timed(&trial, 100, |c| [95, 100, 0, 0, 110][c as usize]).len(), 6);
+        assert_eq!(timed(&trial, 100, |c| [95, 100, 0, 0, 120][c as usize]).len(), 8);
         assert_eq!(trial.winner(), Some(Direct));
     }
 }

@@ -78,9 +78,7 @@ pub fn tiles(tiles: &Tiles, task: &Task<'_>) -> Verdict {
         Stores::Direct if !tiles.is_dense() => {
             require!(matches!(tiles.kernel, Kernel::Gather), !task.terms.converts);
         }
-        Stores::Scattered => {
-            require!(tiles.roles.pixel == 0);
-        }
+        Stores::Scattered => {}
         Stores::Streamed { slots: 0, .. } => return Err("nothing would be fenced"),
         _ => {
             require!(tiles.is_dense());

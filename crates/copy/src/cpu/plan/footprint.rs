@@ -15,18 +15,24 @@ pub struct Footprint {
 impl Footprint {
     /// In the source. Cells join into one run wherever at most `gap` bytes lie between them.
     pub fn source(axes: impl IntoIterator<Item = Axis>, cell: usize, gap: usize) -> Self {
-        let mut rest = Axes::new();
-        rest.extend(axes.into_iter().filter(|axis| axis.len > 1 && axis.src != 0));
+        let mut footprint = Self { start: 0, run: cell, rest: Axes::new() };
+        for axis in axes.into_iter().filter(|axis| axis.len > 1 && axis.src != 0) {
+            footprint.rest.push(axis);
+        }
+        let rest = &mut footprint.rest[..];
         rest.sort_unstable_by_key(|axis| axis.nearness());
-        let mut footprint = Self { start: 0, run: cell, rest };
-        while let Some(axis) = footprint.rest.first()
+        let mut joined = 0;
+        while let Some(axis) = rest.get(joined)
             && axis.nearness() < footprint.run.saturating_add(gap)
         {
             let reach = axis.src * (axis.len as isize - 1);
             footprint.start += reach.min(0);
             footprint.run += reach.unsigned_abs();
-            footprint.rest.remove(0);
+            joined += 1;
         }
+        let apart = rest.len() - joined;
+        rest.copy_within(joined.., 0);
+        footprint.rest.truncate(apart);
         footprint
     }
 

@@ -7,6 +7,7 @@
 use smallvec::SmallVec;
 
 use crate::cpu::candidate::Goal;
+use crate::cpu::machine::LINE;
 use crate::nest::{Axes, Axis, Nest, Offset};
 
 /// Positions in a nest's list of axes.
@@ -19,8 +20,9 @@ struct Cut {
     chunk: usize,
     /// No box has fewer trips than this.
     least: usize,
-    /// A multiple of this many trips fills whole blocks.
-    multiple: usize,
+    /// A multiple of this many trips fills whole blocks of a kernel, and of this many whole lines.
+    block: usize,
+    line: usize,
 }
 
 impl Cut {
@@ -32,8 +34,10 @@ impl Cut {
     fn resize(&mut self, len: usize, wanted: usize) {
         if 3 * wanted < 2 * len {
             let even = len.div_ceil((len + wanted / 2) / wanted).max(self.chunk).max(self.least);
-            let fills_blocks = self.multiple <= 2 * even;
-            self.chunk = if fills_blocks { even.next_multiple_of(self.multiple) } else { even };
+            // Lines give way to blocks, and those to the goal.
+            let mut multiples = [self.line, self.block].into_iter();
+            let multiple = multiples.find(|&m| m.is_multiple_of(self.block) && m <= 2 * even);
+            self.chunk = even.next_multiple_of(multiple.unwrap_or(1));
         } else {
             self.chunk = len;
         }
@@ -55,7 +59,15 @@ impl<'a> Cutter<'a> {
     pub fn new(nest: &'a Nest) -> Self {
         let mut by_source = Order::from_iter(0..nest.axes.len());
         by_source.sort_unstable_by_key(|&i| nest.axes[i].nearness());
-        let cuts = SmallVec::from_elem(Cut { chunk: 1, least: 1, multiple: 1 }, nest.axes.len());
+        let per_line = |step: isize| match step.unsigned_abs() {
+            step @ 1..LINE => LINE >> step.trailing_zeros(),
+            _ => 1,
+        };
+        let mut cuts = SmallVec::new();
+        for axis in &nest.axes {
+            let line = per_line(axis.src).max(per_line(axis.dst));
+            cuts.push(Cut { chunk: 1, least: 1, block: 1, line });
+        }
         Self { nest, cuts, by_source }
     }
 
@@ -88,7 +100,7 @@ impl<'a> Cutter<'a> {
                 break;
             }
             cut.least = if inner == 1 { block } else { block.div_ceil(inner) }.min(len);
-            cut.multiple = block >> block.trailing_zeros().min(inner.trailing_zeros());
+            cut.block = block >> block.trailing_zeros().min(inner.trailing_zeros());
             cut.chunk = cut.chunk.max(cut.least);
             if len < 2 * cut.chunk {
                 cut.chunk = len;

@@ -29,7 +29,6 @@ impl Loops {
         if task.candidate != Candidate::Direct {
             return None;
         }
-        let cells = count(axes);
         let is_small = task.nest.traffic() < TRIED_TRAFFIC;
         let is_long = match task.terms.converts {
             true => sizes.elements(cell) >= CONVERTED_RUN,
@@ -46,22 +45,31 @@ impl Loops {
             }
             return Some(Self { transpose: Some(tier), ..loops });
         }
-        // Vectors hold too few wide cells to repay the tables, and cannot skip gaps as they store.
-        let is_scalar = cell.min(task.nest.dst_cell()) >= LANE / 2 || !task.nest.is_dense();
-        let is_splat = axes[0].src == 0 && axes[0].len * cell >= LINE && task.nest.is_dense();
-        let few = if is_splat {
-            FEW_CELLS / 2
-        } else if is_scalar && is_small {
-            4 * FEW_CELLS
-        } else {
-            FEW_CELLS
+        if task.terms.converts && !task.terms.scales && cell > sizes.src {
+            loops = Self { axes: task.nest.by_elements().axes, cell: sizes.src, ..loops };
+        }
+        // Vectors hold too few wide cells to gain much, and cannot skip gaps as they store.
+        let is_scalar = cell >= LANE / 2 || !task.nest.is_dense();
+        let first = loops.axes[0];
+        let is_in_order =
+            first.len >= 4 * SHORT && axes.iter().all(|axis| axis.nearness() >= first.nearness());
+        let few = match (is_scalar, is_in_order) {
+            _ if task.terms.scales || first.src == 0 && task.nest.is_dense() => FEW_CELLS / 2,
+            (true, true) => usize::MAX,
+            (true, false) if is_small && first.len >= 2 * SHORT => usize::MAX,
+            (false, false) => FEW_CELLS,
+            _ => 2 * FEW_CELLS,
         };
-        if cells > few {
+        if count(&loops.axes) > few {
             return None;
         }
-        if axes[0].len < SHORT && cell < LINE && !task.terms.in_order {
-            let longest = (0..axes.len()).rev().max_by_key(|&i| axes[i].len.min(4 * SHORT));
-            loops.axes[..=longest.unwrap_or(0)].rotate_right(1);
+        // One call runs two loops, so those should not be short.
+        for place in 0..if task.terms.in_order || cell >= LINE { 0 } else { 2 } {
+            let rest = &mut loops.axes[place..];
+            if rest.first().is_some_and(|axis| axis.len < SHORT) {
+                let longest = (0..rest.len()).rev().max_by_key(|&i| rest[i].len.min(4 * SHORT));
+                rest[..=longest.unwrap_or(0)].rotate_right(1);
+            }
         }
         Some(loops)
     }

@@ -20,7 +20,7 @@ mod transpose;
 use std::fmt;
 
 pub use self::footprint::Footprint;
-pub use self::kernel::{Form, Kernel, Shuffle, Transpose, Window};
+pub use self::kernel::{Form, Kernel, Shuffle, Transpose};
 pub use self::loops::Loops;
 pub use self::slabs::Slabs;
 pub use self::tables::{Run, Tables};

@@ -44,14 +44,14 @@ pub fn propose(task: &Task<'_>, limit: f32) -> Option<Proposal> {
     for long in 0..task.nest.unbroken() {
         let planes = (long + 1..axes.len()).min_by_key(|&i| axes[i].nearness());
         let planes = planes.filter(|&i| axes[i].len <= MOST_STORES && axes[i].nearness() < LINE);
-        for planes in [None].into_iter().chain(planes.map(Some)) {
+        for planes in planes.map(Some).into_iter().chain([None]) {
             for word in [None].into_iter().chain(word.map(Some)) {
                 let window = if word.is_some() { LINE } else { LANE };
                 let near = axes[long].src.unsigned_abs() <= 2 * window;
                 let sizes = (1..=if near { 4 } else { 0 }).map(|stores| stores * window / unit);
                 for group in sizes.filter(|&group| group > 1).chain([1]) {
                     let grouping = Grouping { word, long, unit, group, planes };
-                    if let Some(cost) = grouping.cost(task).filter(|&cost| cost < best.0) {
+                    if let Some(cost) = grouping.cost(task, best.0) {
                         best = (cost, Some(grouping));
                     }
                 }
@@ -110,15 +110,17 @@ impl Grouping {
         Footprint::source(self.axes(task).chain([self.planes(task)]), task.nest.cell, gap)
     }
 
-    /// The cost for each byte, if the group fits.
-    fn cost(self, task: &Task<'_>) -> Option<f32> {
+    /// The cost for each byte, if the group fits and that is under `limit`.
+    fn cost(self, task: &Task<'_>, limit: f32) -> Option<f32> {
         let rows = &task.nest.axes[self.long..][..self.most_rows(task)];
         let height = rows.iter().map(|axis| axis.len as f32).product::<f32>();
         let (window, block) = (self.window(), self.block(task) as f32);
         let bytes = self.group * self.unit;
         let planes = self.planes(task).len;
         let stores = planes * bytes.div_ceil(window);
-        if height < block || stores > MOST_STORES {
+        let least =
+            (stores + 1) as f32 * 2.0 * cost::ACCESS / (block * (self.unit * planes) as f32);
+        if height < block || stores > MOST_STORES || least >= limit {
             return None;
         }
         let footprint = self.footprint(task);
@@ -141,7 +143,7 @@ impl Grouping {
         let masking = if self.word.is_some() { 1.5 } else { 1.0 };
         let work = masking * accesses * cost::ACCESS + shuffles * cost::SHUFFLE + tables + 3.0;
         let column = (height / block).ceil() * work + 2.0 * cost::BLOCK;
-        Some(column / (height * (self.unit * planes) as f32))
+        Some(column / (height * (self.unit * planes) as f32)).filter(|&cost| cost < limit)
     }
 
     fn is_even(self, task: &Task<'_>, footprint: &Footprint, loads: usize) -> bool {

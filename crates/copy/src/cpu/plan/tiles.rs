@@ -64,20 +64,24 @@ pub struct Tiles {
 /// The cheapest kernel for cells that are not runs.
 fn choose_kernel(task: &Task<'_>) -> Proposal {
     let Nest { ref axes, cell, .. } = *task.nest;
-    let dense = task.nest.is_dense();
+    // A kernel whose output is converted writes a stage, which has no gaps.
+    let dense = task.nest.is_dense() || task.terms.converts;
+    if task.terms.converts
+        && cell == task.nest.sizes.src
+        && axes[0].src == cell as isize
+        && axes[0].len >= CONVERTED_RUN / 2
+    {
+        return Proposal::plain(Kernel::Run, 0.0, 1);
+    }
     if dense && axes[0].src == 0 && cell.is_power_of_two() && cell <= LANE {
         let bytes = axes[0].len * cell;
-        if bytes >= LINE || bytes >= LANE && count(axes) < 2 * FEW_CELLS {
+        if bytes >= LINE || bytes >= LANE && count(axes) < FEW_CELLS {
             return Proposal::plain(Kernel::Splat, 0.0, 1);
         }
     }
     let accesses = if cell.is_power_of_two() { 0.0 } else { 2.0 * cost::ACCESS };
     let moves = cost::LOOKUP + cost::ACCESS + accesses;
     let mut best = Proposal::plain(Kernel::Gather, moves / cell as f32, task.nest.unbroken());
-    if dense && cell.is_power_of_two() {
-        // Columns of whole lines stream without being held.
-        best.block[0] = (LINE / cell).clamp(1, 8);
-    }
     if dense && let Some(transpose) = transpose::propose(task) {
         best = if transpose.cost < best.cost { transpose } else { best };
     }
@@ -146,7 +150,13 @@ impl Tiles {
         tiles
     }
 
-    /// How far apart the rows are in the destination.
+    /// How far apart the cells of a column are in the destination.
+    #[inline(always)]
+    pub fn cell_spacing(&self) -> isize {
+        self.grid.shape[0].dst
+    }
+
+    /// How far apart its rows are.
     #[inline(always)]
     pub fn spacing(&self) -> isize {
         self.grid.shape[self.roles.pixel].dst
@@ -259,9 +269,12 @@ impl Tiles {
     /// Decides who asks for the lines of the next tile, and lists those that need a list.
     fn plan_prefetch(&mut self) {
         let (shape, streams) = (&self.grid.shape, self.streams());
-        self.hints_itself = matches!(&self.kernel, Kernel::Shuffle(shuffle) if shuffle.even)
-            && !self.crosses
-            && !streams;
+        let can_hint = match &self.kernel {
+            Kernel::Shuffle(shuffle) => shuffle.even,
+            Kernel::Run => true,
+            _ => false,
+        };
+        self.hints_itself = can_hint && self.is_dense() && !self.crosses && !streams;
         let list = |footprint: Footprint| match footprint.line_count() <= 4 * MOST_ENTRIES {
             true => footprint.lines(),
             false => Vec::new(),
@@ -269,7 +282,7 @@ impl Tiles {
         if !self.hints_itself {
             self.ahead[0] = list(Footprint::source(shape.iter().copied(), self.cell, LINE));
         }
-        if !streams && (self.is_staged() || !self.hints_itself) {
+        if !streams && (self.stores != Stores::Direct || !self.hints_itself) {
             self.ahead[1] =
                 list(Footprint::destination(shape, self.sizes.converted(self.cell), LINE));
         }
@@ -299,7 +312,7 @@ fn grow<'a>(task: &Task<'a>, proposal: &Proposal) -> (Cutter<'a>, Goal, bool) {
             true if has_rows => (entries * cell).max(LEAD),
             true if task.terms.converts => LEAD,
             true => 16 * LEAD,
-            false if task.candidate.streams() => LEAD,
+            false if task.terms.converts && !task.candidate.streams() => 2 * LEAD,
             false => LEAD,
         };
         let goal = Goal { dst: bytes, src: 0, most: most.min(bytes) };
@@ -320,7 +333,10 @@ fn grow<'a>(task: &Task<'a>, proposal: &Proposal) -> (Cutter<'a>, Goal, bool) {
         // Whole columns can join into longer runs.
         goal.dst = goal.dst.max(column);
     }
-    goal.dst = goal.dst.max(4 * nest.dst_cell() * count(&nest.axes[..proposal.pixel]));
+    // However long the rows or the runs are, a few of them go together.
+    let is_run = matches!(proposal.kernel, Kernel::Run);
+    let row = nest.dst_cell() * count(&nest.axes[..proposal.pixel + usize::from(is_run)]);
+    goal.dst = goal.dst.max(4 * row.min(LONG_CELL));
     goal.most = goal.most.min(most);
     loop {
         let mut cutter = seed.clone();

@@ -36,9 +36,9 @@ impl Ahead<'_> {
     pub fn ask_for(&mut self, bytes: usize) {
         let mut done = 0;
         while done < bytes
-            && let Some((&four, rest)) = self.lines.split_first_chunk::<4>()
+            && let Some((four, rest)) = self.lines.split_first_chunk::<4>()
         {
-            let lines = four.map(|line| self.base.wrapping_offset(line)).into_iter();
+            let lines = four.iter().map(|&line| self.base.wrapping_offset(line));
             if self.first_level {
                 lines.for_each(prefetch::<1>)
             } else {
@@ -58,7 +58,7 @@ impl Ahead<'_> {
     }
 }
 
-/// The lines of both sides. Any that are left when it is dropped are asked for then.
+/// The lines of both sides.
 pub struct Pacer<'a> {
     pub src: Ahead<'a>,
     pub dst: Ahead<'a>,
@@ -70,12 +70,22 @@ impl Pacer<'_> {
         self.src.ask_for(bytes);
         self.dst.ask_for(bytes);
     }
-}
 
-impl Drop for Pacer<'_> {
     #[inline(always)]
-    fn drop(&mut self) {
+    pub fn ask_all(self) {
         self.src.ask_all();
         self.dst.ask_all();
+    }
+}
+
+/// Asks for the lines of a run that lies `lead` bytes after this one, unless that is zero.
+#[inline(always)]
+pub fn ask_run(start: *const u8, lead: isize, len: usize) {
+    let start = start.wrapping_offset(lead);
+    let mut done = 0;
+    while lead != 0 && done < len {
+        prefetch::<1>(start.wrapping_add(done));
+        prefetch::<1>(start.wrapping_add(done + LINE));
+        done += 2 * LINE;
     }
 }

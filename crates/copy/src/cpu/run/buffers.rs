@@ -1,4 +1,3 @@
-use super::ahead::Pacer;
 use super::convert::Converter;
 use crate::nest::Offset;
 
@@ -40,23 +39,21 @@ impl Buffers<'_> {
         unsafe { converter.run(from, out, bytes, self.offset_of(place)) }
     }
 
-    /// As [`convert`](Self::convert), in bursts, between which it asks for lines.
+    /// As [`convert`](Self::convert), asking meanwhile for the lines that lie `lead` further on.
     #[inline(always)]
-    pub unsafe fn convert_paced(
+    pub unsafe fn convert_led(
         &self,
         from: *const u8,
         out: *mut u8,
         bytes: usize,
         place: *const u8,
-        pacer: &mut Pacer<'_>,
+        lead: Offset,
     ) {
-        let Some(converter) = self.converter else { return };
-        let is_idle = pacer.src.lines.is_empty() && pacer.dst.lines.is_empty();
         // SAFETY: the caller's contract.
         unsafe {
-            match is_idle {
-                true => self.convert(from, out, bytes, place),
-                false => converter.run_paced(from, out, bytes, self.offset_of(place), pacer),
+            match self.converter.filter(|_| lead != Offset::default()) {
+                Some(converter) => converter.run_led(from, out, bytes, self.offset_of(place), lead),
+                None => self.convert(from, out, bytes, place),
             }
         }
     }
@@ -64,35 +61,5 @@ impl Buffers<'_> {
     #[inline(always)]
     fn offset_of(&self, place: *const u8) -> usize {
         place.addr().wrapping_sub(self.dst_base.addr())
-    }
-
-    /// Converts columns of `bytes` that lie end to end. They belong at `places` after `dst`, and go
-    /// there, or else end to end into a `stage`.
-    ///
-    /// # Safety
-    /// As for [`convert`](Self::convert).
-    #[inline(always)]
-    pub unsafe fn convert_columns(
-        &self,
-        from: *const u8,
-        bytes: usize,
-        stage: Option<*mut u8>,
-        dst: *mut u8,
-        places: &[isize],
-        pacer: &mut Pacer<'_>,
-    ) {
-        let Some(converter) = self.converter else { return };
-        // SAFETY: the caller's contract.
-        unsafe {
-            if let Some(stage) = stage.filter(|_| !converter.is_per_axis()) {
-                return self.convert_paced(from, stage, bytes * places.len(), dst, pacer);
-            }
-            for (i, &place) in places.iter().enumerate() {
-                let place = dst.offset(place);
-                let out =
-                    stage.map_or(place, |stage| stage.add(converter.sizes.converted(i * bytes)));
-                self.convert_paced(from.add(i * bytes), out, bytes, place, pacer);
-            }
-        }
     }
 }

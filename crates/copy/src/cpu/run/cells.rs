@@ -1,9 +1,8 @@
 //! Moving cells of any size one at a time, touching no byte outside them.
 
-use super::ahead::Pacer;
 use crate::cpu::machine::LINE;
-use crate::cpu::simd::{Vector, copy_ends};
-use crate::nest::Axis;
+use crate::cpu::simd::{Vector, copy_ends, prefetch};
+use crate::nest::{Axis, Offset};
 
 /// Moves one cell with a fixed number of loads and stores.
 pub trait Mover {
@@ -70,22 +69,52 @@ pub fn with_mover<F: ForMover>(cell: usize) -> F::Output {
     }
 }
 
+/// Calls `work` with both addresses of each trip of two loops.
+#[inline(always)]
+pub fn each_trip(
+    src: *const u8,
+    dst: *mut u8,
+    inner: Axis,
+    outer: Axis,
+    work: impl Fn(*const u8, *mut u8),
+) {
+    for row in 0..outer.len as isize {
+        let mut from = src.wrapping_offset(row * outer.src);
+        let mut to = dst.wrapping_offset(row * outer.dst);
+        let mut trip = || {
+            work(from, to);
+            from = from.wrapping_offset(inner.src);
+            to = to.wrapping_offset(inner.dst);
+        };
+        // Unrolled by hand, so that the compiler has no need to make versions of it.
+        for _ in 0..inner.len / 4 {
+            trip();
+            trip();
+            trip();
+            trip();
+        }
+        if inner.len & 2 != 0 {
+            trip();
+            trip();
+        }
+        if inner.len & 1 != 0 {
+            trip();
+        }
+    }
+}
+
+/// The source, the destination, the bytes of a cell, and two loops, the inner first.
+pub type MoveBlock = unsafe fn(*const u8, *mut u8, usize, &Axis, &Axis);
+
 struct Block;
 
 impl ForMover for Block {
-    type Output = unsafe fn(*const u8, *mut u8, usize, &Axis, &Axis);
+    type Output = MoveBlock;
 
-    fn compile<M: Mover>() -> Self::Output {
+    fn compile<M: Mover>() -> MoveBlock {
         |src, dst, cell, &inner, &outer| {
-            for row in 0..outer.len as isize {
-                for i in 0..inner.len as isize {
-                    // SAFETY: the contract of `move_block`.
-                    unsafe {
-                        let from = src.offset(row * outer.src + i * inner.src);
-                        M::move_cell(from, dst.offset(row * outer.dst + i * inner.dst), cell);
-                    }
-                }
-            }
+            // SAFETY: the contract of `move_block`.
+            each_trip(src, dst, inner, outer, |from, to| unsafe { M::move_cell(from, to, cell) });
         }
     }
 }
@@ -100,30 +129,35 @@ pub unsafe fn move_block(src: *const u8, dst: *mut u8, cell: usize, inner: Axis,
     unsafe { with_mover::<Block>(cell)(src, dst, cell, &inner, &outer) }
 }
 
-/// `memcpy` without the call, for runs of up to a few kilobytes.
+/// `memcpy` without the call, for runs of up to a few kilobytes. If `LED`, it asks meanwhile for the
+/// lines that lie `lead` further on.
 ///
 /// # Safety
 /// Both runs are valid and do not overlap, and C2.
 #[inline(always)]
-pub unsafe fn copy_run<V: Vector>(src: *const u8, dst: *mut u8, len: usize, pacer: &mut Pacer<'_>) {
-    let mut ask = || {
-        pacer.src.ask_one();
-        pacer.dst.ask_one();
-    };
-    ask();
+pub unsafe fn copy_run<V: Vector, const LED: bool>(
+    src: *const u8,
+    dst: *mut u8,
+    len: usize,
+    lead: Offset,
+) {
     // SAFETY: the caller's contract. The first line and the last overlap the others, so that those
     // are stored whole.
     unsafe {
         let Some(last) = len.checked_sub(LINE) else { return V::copy_short(src, dst, len) };
-        copy_line::<V>(src, dst);
-        let mut done = LINE - dst.addr() % LINE;
-        while done < last {
-            ask();
-            copy_line::<V>(src.add(done), dst.add(done));
-            done += LINE;
+        let (mut at, mut next) = (0, LINE - dst.addr() % LINE);
+        loop {
+            if LED {
+                prefetch::<1>(src.add(at).wrapping_offset(lead.src));
+                prefetch::<1>(dst.add(at).wrapping_offset(lead.dst));
+            }
+            copy_line::<V>(src.add(at), dst.add(at));
+            if at == last {
+                return;
+            }
+            at = next.min(last);
+            next += LINE;
         }
-        ask();
-        copy_line::<V>(src.add(last), dst.add(last));
     }
 }
 

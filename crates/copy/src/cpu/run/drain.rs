@@ -3,13 +3,13 @@
 //! Each way is a function of its own, so that its state fits the registers: a spill would queue up
 //! behind the streaming stores.
 
-use super::ahead::{Ahead, Pacer};
+use super::ahead::Ahead;
 use super::cells::{copy_run, move_block};
 use super::stream::{Streamer, stream_lines, stream_run};
 use crate::cpu::machine::LINE;
 use crate::cpu::plan::{Run, Stores, Tables, Tiles};
 use crate::cpu::simd::{Routine, Vector};
-use crate::nest::Axis;
+use crate::nest::{Axis, Offset};
 
 /// Runs that wait to be written, and lie end to end in a stage.
 ///
@@ -98,11 +98,13 @@ impl Routine for Cached {
 
     #[inline(always)]
     unsafe fn run<V: Vector>((backlog, _): Self::Args<'_>) {
-        let mut pacer = Pacer { src: Ahead::NOTHING, dst: backlog.ahead };
+        let mut ahead = backlog.ahead;
         for (from, to, run) in backlog.each() {
+            ahead.ask_for(run.len as usize);
             // SAFETY: the contract of `Backlog`.
-            unsafe { copy_run::<V>(from, to, run.len as usize, &mut pacer) };
+            unsafe { copy_run::<V, false>(from, to, run.len as usize, Offset::default()) };
         }
+        ahead.ask_all();
     }
 }
 
@@ -111,7 +113,7 @@ unsafe fn scattered<'a>((backlog, _): (&'a Backlog<'a>, &'a mut Streamer)) {
     let cell = backlog.tiles.sizes.converted(backlog.tiles.cell);
     for (from, to, run) in backlog.each() {
         let len = run.len as usize / cell;
-        let cells = Axis { len, src: cell as isize, dst: backlog.tiles.spacing() };
+        let cells = Axis { len, src: cell as isize, dst: backlog.tiles.cell_spacing() };
         // SAFETY: the contract of `Backlog`.
         unsafe { move_block(from, to, cell, cells, Axis::ONCE) };
     }

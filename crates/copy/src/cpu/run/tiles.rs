@@ -8,7 +8,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::ahead::{Ahead, Pacer};
+use super::ahead::Ahead;
 use super::buffers::Buffers;
 use super::drain::{self, Backlog, Drain};
 use super::kernels::{self, Step};
@@ -71,20 +71,18 @@ pub unsafe fn run(tiles: &Tiles, buffers: &Buffers<'_>) {
         let mut writing = ahead(1, buffers.dst, cursor.at.dst);
         let drain = drain::compile(tiles, tables, dst);
         let mut step = Step::new(tiles, tables, buffers, src, dst);
+        let mut lead = 0;
         if tiles.hints_itself {
+            lead = writing.base.addr().wrapping_sub(dst.addr()) as isize;
             step.lead.src = reading.base.addr().wrapping_sub(src.addr()) as isize;
-            step.lead.dst = if tiles.is_staged() {
-                0
-            } else {
-                writing.base.addr().wrapping_sub(dst.addr()) as isize
-            };
+            step.lead.dst = if tiles.is_staged() { 0 } else { lead };
         }
 
         for strip in &tables.strips {
             // Lines of the destination are asked for by whatever writes it. A drain that streams
             // asks for those of the source instead.
             let mut reads = reading.take(tables.pace[0]);
-            let mut writes = match tiles.stores {
+            let writes = match tiles.stores {
                 Stores::Streamed { .. } if pending.is_some() => reads.take(usize::MAX),
                 _ => writing.take(tables.pace[1]),
             };
@@ -98,24 +96,14 @@ pub unsafe fn run(tiles: &Tiles, buffers: &Buffers<'_>) {
             // before it is filled again.
             unsafe {
                 fill(&step);
-                if tiles.converts_after {
-                    let stage = is_drained.then_some(stages.filling);
-                    let places = &tables.targets[strip.columns.clone()];
-                    let mut pacer = Pacer {
-                        src: Ahead::NOTHING,
-                        dst: writes.take(if is_drained { 0 } else { usize::MAX }),
-                    };
-                    buffers.convert_columns(
-                        step.out,
-                        tables.height * tiles.unit,
-                        stage,
-                        dst,
-                        places,
-                        &mut pacer,
-                    );
-                }
                 if !is_drained {
+                    if tiles.converts_after {
+                        kernels::convert_after(&step, None, lead, writes);
+                    }
                     continue;
+                }
+                if tiles.converts_after {
+                    kernels::convert_after(&step, Some(stages.filling), 0, Ahead::NOTHING);
                 }
                 if let Some((drain, backlog)) = &mut pending {
                     backlog.ahead = writes;

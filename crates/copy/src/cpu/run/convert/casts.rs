@@ -1,13 +1,13 @@
 //! A loop for each pair of types, from register to register.
 
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 
 use restride_dtype::{Bool, DType, Element, Kind, Visitor, bf16, cast, f16};
 
 use super::rules::Real;
 use crate::cpu::machine::LINE;
-use crate::nest::Sizes;
+use crate::cpu::run::cells::each_trip;
+use crate::nest::{Axis, Sizes};
 use crate::tier::Tier;
 
 /// The elements that are converted at once.
@@ -32,14 +32,48 @@ pub unsafe fn map<S, D>(src: *const u8, dst: *mut u8, blocks: usize, convert: im
     }
 }
 
-/// The loops of one tier.
+/// Converts the elements of two loops, the inner first, one by one.
+pub type Strided = unsafe fn(src: *const u8, dst: *mut u8, inner: &Axis, outer: &Axis);
+
+/// # Safety
+/// The elements are valid, and those that are written are apart from those that are read.
+#[inline(always)]
+unsafe fn strided<S, D>(
+    src: *const u8,
+    dst: *mut u8,
+    inner: &Axis,
+    outer: &Axis,
+    convert: impl Fn(S) -> D,
+) {
+    // SAFETY: the caller's contract.
+    each_trip(src, dst, *inner, *outer, |from, to| unsafe {
+        to.cast::<D>().write_unaligned(convert(from.cast::<S>().read_unaligned()));
+    });
+}
+
+/// A loop for each pair of real types.
 pub trait Family {
-    fn pair<S: Real + Element, D: Real + Element>() -> Blocks;
+    type Loop;
+
+    fn pair<S: Real + Element, D: Real + Element>() -> Self::Loop;
+}
+
+struct OneByOne;
+
+impl Family for OneByOne {
+    type Loop = Strided;
+
+    fn pair<S: Real + Element, D: Real + Element>() -> Strided {
+        // SAFETY: the contract of `strided`, which is that of `Strided`.
+        |src, dst, inner, outer| unsafe { strided(src, dst, inner, outer, S::to::<D>) }
+    }
 }
 
 struct Baseline;
 
 impl Family for Baseline {
+    type Loop = Blocks;
+
     fn pair<S: Real + Element, D: Real + Element>() -> Blocks {
         // SAFETY: the contract of `Blocks`.
         |src, dst, blocks| unsafe { map(src, dst, blocks, S::to::<D>) }
@@ -81,11 +115,11 @@ const fn has_own_loop(from: DType, to: DType) -> bool {
     shared.0 as u8 == from as u8 && shared.1 as u8 == to as u8 && from as u8 != to as u8
 }
 
-fn real_pair<F: Family>(from: DType, to: DType) -> Option<Blocks> {
-    fn from_type<F: Family, S: Real + Element>(to: DType) -> Option<Blocks> {
+fn real_pair<F: Family>(from: DType, to: DType) -> Option<F::Loop> {
+    fn from_type<F: Family, S: Real + Element>(to: DType) -> Option<F::Loop> {
         with_real!(to, D => own::<F, S, D>())
     }
-    fn own<F: Family, S: Real + Element, D: Real + Element>() -> Option<Blocks> {
+    fn own<F: Family, S: Real + Element, D: Real + Element>() -> Option<F::Loop> {
         if const { has_own_loop(S::DTYPE, D::DTYPE) } { Some(F::pair::<S, D>()) } else { None }
     }
     let (from, to) = representative(from, to);
@@ -96,9 +130,9 @@ fn real_pair<F: Family>(from: DType, to: DType) -> Option<Blocks> {
 struct ComplexFrom(DType);
 
 impl Visitor for ComplexFrom {
-    type Output = Option<Blocks>;
+    type Output = Option<(Blocks, Strided)>;
 
-    fn visit<S: Element>(self) -> Option<Blocks> {
+    fn visit<S: Element>(self) -> Option<(Blocks, Strided)> {
         self.0.visit(ComplexTo::<S>(PhantomData))
     }
 }
@@ -106,9 +140,9 @@ impl Visitor for ComplexFrom {
 struct ComplexTo<S>(PhantomData<S>);
 
 impl<S: Element> Visitor for ComplexTo<S> {
-    type Output = Option<Blocks>;
+    type Output = Option<(Blocks, Strided)>;
 
-    fn visit<D: Element>(self) -> Option<Blocks> {
+    fn visit<D: Element>(self) -> Option<(Blocks, Strided)> {
         if const {
             let complex = matches!(S::DTYPE.kind(), Kind::Complex)
                 || matches!(D::DTYPE.kind(), Kind::Complex);
@@ -116,17 +150,23 @@ impl<S: Element> Visitor for ComplexTo<S> {
         } {
             return None;
         }
-        // SAFETY: the contract of `Blocks`.
-        Some(|src, dst, blocks| unsafe {
-            map(src, dst, blocks, |x| cast::<S, D>(x).unwrap_or_default())
-        })
+        fn rule<S: Element, D: Element>(x: S) -> D {
+            cast(x).unwrap_or_default()
+        }
+        Some((
+            // SAFETY: the contract of `Blocks`.
+            |src, dst, blocks| unsafe { map(src, dst, blocks, rule::<S, D>) },
+            // SAFETY: the contract of `Strided`.
+            |src, dst, inner, outer| unsafe { strided(src, dst, inner, outer, rule::<S, D>) },
+        ))
     }
 }
 
 /// The loop from one type to another.
 #[derive(Clone, Copy, Debug)]
 pub struct CastLoop {
-    blocks: Blocks,
+    pub blocks: Blocks,
+    pub strided: Strided,
     sizes: Sizes,
 }
 
@@ -142,8 +182,9 @@ impl CastLoop {
             Tier::Avx2 | Tier::Avx512 => real_pair::<super::x86::Avx2>(from, to),
             _ => real_pair::<Baseline>(from, to),
         };
-        let blocks = real.or_else(|| from.visit(ComplexFrom(to)))?;
-        Some(Self { blocks, sizes: Sizes { src: from.size(), dst: to.size() } })
+        let real = real.zip(real_pair::<OneByOne>(from, to));
+        let (blocks, strided) = real.or_else(|| from.visit(ComplexFrom(to)))?;
+        Some(Self { blocks, strided, sizes: Sizes { src: from.size(), dst: to.size() } })
     }
 
     /// Converts `len` contiguous elements.
@@ -152,10 +193,13 @@ impl CastLoop {
     /// Both runs are valid and do not overlap, and C2.
     #[inline]
     pub unsafe fn run(&self, src: *const u8, dst: *mut u8, len: usize) {
-        let Self { blocks, sizes } = *self;
+        let Self { blocks, strided, sizes } = *self;
         // SAFETY: the caller's contract. The first block and the last overlap the others.
         unsafe {
-            let Some(last) = len.checked_sub(BLOCK) else { return self.run_short(src, dst, len) };
+            let Some(last) = len.checked_sub(BLOCK) else {
+                let run = Axis { len, src: sizes.src as isize, dst: sizes.dst as isize };
+                return strided(src, dst, &run, &Axis::ONCE);
+            };
             let convert =
                 |at: usize, count| blocks(src.add(at * sizes.src), dst.add(at * sizes.dst), count);
             // Stores that straddle lines are worth one more block to avoid, if there are many.
@@ -168,20 +212,6 @@ impl CastLoop {
             if !(len - first).is_multiple_of(BLOCK) {
                 convert(last, 1);
             }
-        }
-    }
-
-    /// Less than a block goes by way of a whole one.
-    unsafe fn run_short(&self, src: *const u8, dst: *mut u8, len: usize) {
-        let [mut before, mut after] = [MaybeUninit::<[u128; BLOCK]>::uninit(); 2];
-        let [before, after] =
-            [&mut before, &mut after].map(|block| block.as_mut_ptr().cast::<u8>());
-        // SAFETY: the contract of `run`. Each block has room for any type, and zero is any's value.
-        unsafe {
-            before.write_bytes(0, BLOCK * self.sizes.src);
-            before.copy_from_nonoverlapping(src, len * self.sizes.src);
-            (self.blocks)(before, after, 1);
-            dst.copy_from_nonoverlapping(after, len * self.sizes.dst);
         }
     }
 }

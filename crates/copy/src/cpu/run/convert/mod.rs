@@ -13,13 +13,13 @@ use std::fmt;
 use restride_dtype::DType;
 use restride_layout::Layout;
 
-use self::casts::{BLOCK, CastLoop};
+use self::casts::{BLOCK, CastLoop, Strided};
 pub use self::changes::ChangeFinder;
 pub use self::chunk::Chunk;
 use self::scaled::ScaledLoop;
-use super::ahead::Pacer;
-use crate::cpu::machine::{BURST, LINE};
-use crate::nest::Sizes;
+use super::ahead::ask_run;
+use crate::cpu::machine::BURST;
+use crate::nest::{Offset, Sizes};
 use crate::request::Cast;
 use crate::tier::Tier;
 
@@ -68,30 +68,43 @@ impl Converter {
         }
     }
 
-    /// As [`run`](Self::run), in bursts, between which it asks for lines.
-    pub unsafe fn run_paced(
+    /// As [`run`](Self::run), in bursts. Before each it asks for the lines that lie `lead` further
+    /// on, on each side where that is not zero.
+    pub unsafe fn run_led(
         &self,
         src: *const u8,
         out: *mut u8,
         bytes: usize,
         place: usize,
-        pacer: &mut Pacer<'_>,
+        lead: Offset,
     ) {
         let Sizes { src: from, dst: to } = self.sizes;
         let burst = match self.method {
-            Method::Plain(_) => (BURST >> from.max(to).ilog2()).max(BLOCK) * from,
-            Method::Scaled(_) => Chunk::REALS * from,
+            Method::Plain(_) => (BURST >> from.max(to).ilog2()).max(BLOCK),
+            Method::Scaled(_) => Chunk::REALS,
         };
+        let len = self.sizes.elements(bytes);
         let mut done = 0;
-        while done < bytes {
-            let take = if bytes - done < 2 * burst { bytes - done } else { burst };
-            let written = self.sizes.converted(done);
-            pacer.src.take(take / LINE).ask_all();
-            pacer.dst.take(self.sizes.converted(take).div_ceil(LINE)).ask_all();
+        while done < len {
+            let take = if len - done < burst + BLOCK { len - done } else { burst };
+            let (src, out) = (src.wrapping_add(done * from), out.wrapping_add(done * to));
+            ask_run(src, lead.src, take * from);
+            ask_run(out, lead.dst, take * to);
             // SAFETY: passed on from the caller.
-            unsafe { self.run(src.add(done), out.add(written), take, place.wrapping_add(written)) };
+            unsafe {
+                match &self.method {
+                    Method::Plain(cast) if take == burst => (cast.blocks)(src, out, burst / BLOCK),
+                    _ => self.run(src, out, take * from, place.wrapping_add(done * to)),
+                }
+            }
             done += take;
         }
+    }
+
+    /// The loop that converts elements wherever they lie, unless they are scaled.
+    #[inline(always)]
+    pub fn strided(&self) -> Option<Strided> {
+        if let Method::Plain(cast) = &self.method { Some(cast.strided) } else { None }
     }
 
     #[inline(always)]

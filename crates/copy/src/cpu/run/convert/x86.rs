@@ -57,6 +57,8 @@ unsafe fn convert<I: Instructions, S: Real + Element, D: Real + Element>(
 pub struct Avx2;
 
 impl Family for Avx2 {
+    type Loop = Blocks;
+
     fn pair<S: Real + Element, D: Real + Element>() -> Blocks {
         #[target_feature(enable = "avx2,f16c")]
         unsafe fn run<S: Real + Element, D: Real + Element>(
@@ -143,6 +145,8 @@ unsafe fn one_by_one<S: Real, D: Real>(src: *const u8, dst: *mut u8, blocks: usi
 pub struct Avx512;
 
 impl Family for Avx512 {
+    type Loop = Blocks;
+
     fn pair<S: Real + Element, D: Real + Element>() -> Blocks {
         #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
         unsafe fn run<S: Real + Element, D: Real + Element>(

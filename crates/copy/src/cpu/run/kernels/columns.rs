@@ -2,8 +2,10 @@
 
 use super::step::{Fill, Step};
 use crate::cpu::machine::{LANE, LINE};
+use crate::cpu::run::ahead::Ahead;
 use crate::cpu::run::cells::{ForMover, Mover, copy_run};
 use crate::cpu::simd::{Routine, Vector};
+use crate::nest::Offset;
 
 /// Copies columns that are contiguous on both sides.
 pub struct Run;
@@ -16,19 +18,64 @@ impl Routine for Run {
         debug_assert!(step.tiles.cell == 1 && step.spacing == 1);
         let (len, mut pacer) = (step.tables.height, step.pacer());
         for (from, to) in step.columns() {
+            pacer.ask_for(len);
             // SAFETY: the contract of `Step`.
-            unsafe { copy_run::<V>(from, to, len, &mut pacer) }
+            unsafe {
+                match step.tiles.hints_itself {
+                    true => copy_run::<V, true>(from, to, len, step.lead),
+                    false => copy_run::<V, false>(from, to, len, step.lead),
+                }
+            }
         }
+        pacer.ask_all();
     }
 }
 
 /// Converts such columns, from register to register.
 pub unsafe fn convert(step: &Step<'_>) {
     let (bytes, mut pacer) = (step.tables.height * step.tiles.cell, step.pacer());
-    for ((from, to), &place) in step.columns().zip(&step.tables.targets[step.columns.clone()]) {
+    for ((from, to), place) in step.columns().zip(step.places()) {
+        pacer.src.ask_for(bytes);
+        pacer.dst.ask_for(step.tiles.sizes.converted(bytes));
         // SAFETY: the contract of `Step`.
-        unsafe { step.buffers.convert_paced(from, to, bytes, step.dst.offset(place), &mut pacer) };
+        unsafe { step.buffers.convert_led(from, to, bytes, place, step.lead) };
     }
+    pacer.ask_all();
+}
+
+/// Converts the strip that another kernel has left in its stage: into the destination, or else end
+/// to end into a second `stage`. It asks for the destination's lines, by `lead` or by the list.
+///
+/// # Safety
+/// As for a kernel, and the second stage has room.
+pub unsafe fn convert_after(
+    step: &Step<'_>,
+    stage: Option<*mut u8>,
+    lead: isize,
+    mut lines: Ahead<'_>,
+) {
+    let bytes = step.tables.height * step.tiles.unit;
+    let converted = step.tiles.sizes.converted(bytes);
+    // SAFETY: the caller's contract. Columns lie end to end in the kernel's stage.
+    unsafe {
+        if let Some(stage) =
+            stage.filter(|_| !step.buffers.converter.is_some_and(|c| c.is_per_axis()))
+        {
+            return step.buffers.convert(step.out, stage, bytes * step.columns.len(), step.dst);
+        }
+        for (i, place) in step.places().enumerate() {
+            lines.ask_for(converted);
+            let out = stage.map_or(place, |stage| stage.add(i * converted));
+            step.buffers.convert_led(
+                step.out.add(i * bytes),
+                out,
+                bytes,
+                place,
+                Offset { src: 0, dst: lead },
+            );
+        }
+    }
+    lines.ask_all();
 }
 
 /// Fills each column with its one cell.
@@ -69,6 +116,7 @@ impl Routine for Splat {
                 pattern.store(to.add(last));
             }
         }
+        pacer.ask_all();
     }
 }
 
@@ -104,18 +152,22 @@ impl ForMover for Gather {
                             M::move_cell(from.offset(row), to.offset(i * spacing), cell);
                         }
                     }
-                    return;
+                    return pacer.ask_all();
                 }
                 for (from, mut to) in step.columns() {
                     for rows in rows.chunks(BURST) {
                         pacer.ask_for(rows.len() * spacing as usize);
-                        for &row in rows {
+                        let mut gather = |&row: &isize| {
                             M::move_cell(from.offset(row), to, cell);
                             to = to.wrapping_offset(spacing);
-                        }
+                        };
+                        let (fours, rest) = rows.as_chunks::<4>();
+                        fours.iter().for_each(|four| four.iter().for_each(&mut gather));
+                        rest.iter().take(3).for_each(gather);
                     }
                 }
             }
+            pacer.ask_all();
         }
     }
 }

@@ -6,12 +6,10 @@
 //!     for each window of output:  store the union of one shuffle of each
 //! ```
 
-use std::array::from_fn;
-
 use super::step::{Fill, Step};
 use crate::cpu::machine::LANE;
-use crate::cpu::plan::{Shuffle, Window};
-use crate::cpu::simd::{Routine, Vector, prefetch, unroll};
+use crate::cpu::plan::Shuffle;
+use crate::cpu::simd::{Routine, Vector, prefetch};
 use crate::tier::Tier;
 
 pub fn compile(kernel: &Shuffle, tier: Tier) -> Fill {
@@ -48,9 +46,11 @@ impl<const LOADS: usize, const STORES: usize, const WORD: usize> Routine
         let (src_pitch, dst_pitch) = (stride * kernel.group as isize, unit * kernel.group);
         debug_assert!(height >= block);
 
-        let led = |window: Window, lead| Window { hint: window.hint.wrapping_add(lead), ..window };
-        let loads: [_; LOADS] = from_fn(|i| led(kernel.loads[i], step.lead.src));
-        let stores: [_; STORES] = from_fn(|i| led(kernel.stores[i], step.lead.dst));
+        let mut loads = *kernel.loads.first_chunk::<LOADS>().expect("the kernel has these loads");
+        let mut stores =
+            *kernel.stores.first_chunk::<STORES>().expect("the kernel has these stores");
+        loads.iter_mut().for_each(|load| load.hint = load.hint.wrapping_add(step.lead.src));
+        stores.iter_mut().for_each(|store| store.hint = store.hint.wrapping_add(step.lead.dst));
         let picks = &kernel.picks.as_chunks::<LOADS>().0[..STORES];
         let mut pacer = step.pacer();
         // SAFETY: the contract of `Step`. Each window lies inside its group, and each block inside
@@ -58,15 +58,18 @@ impl<const LOADS: usize, const STORES: usize, const WORD: usize> Routine
         unsafe {
             let zero = V::splat(&[0; LANE]);
             let (mut indices, mut masks) = ([[zero; LOADS]; STORES], [[0; LOADS]; STORES]);
-            unroll!(i < STORES * LOADS, {
-                let (store, load) = (i / LOADS, i % LOADS);
-                indices[store][load] = V::load(picks[store][load].indices.as_ptr());
-                masks[store][load] = picks[store][load].mask;
-            });
+            for i in 0..STORES {
+                for j in 0..LOADS {
+                    indices[i][j] = V::load(picks[i][j].indices.as_ptr());
+                    masks[i][j] = picks[i][j].mask;
+                }
+            }
             for (src, targets) in step.segments() {
                 pacer.ask_for(height * unit * kernel.planes);
-                let outs =
-                    stores.map(|store| step.out.wrapping_offset(targets[store.plane] + store.at));
+                let mut outs = [step.out; STORES];
+                for (out, store) in outs.iter_mut().zip(&stores) {
+                    *out = out.wrapping_offset(targets[store.plane] + store.at);
+                }
                 let mut top = 0;
                 loop {
                     let (src, at) = (src.offset(top as isize * stride), top * unit);
@@ -103,5 +106,6 @@ impl<const LOADS: usize, const STORES: usize, const WORD: usize> Routine
                 }
             }
         }
+        pacer.ask_all();
     }
 }

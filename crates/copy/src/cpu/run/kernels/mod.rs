@@ -6,6 +6,7 @@ mod shuffle;
 mod step;
 mod transpose;
 
+pub use self::columns::convert_after;
 pub use self::step::{Fill, Step};
 pub use self::transpose::compile_matrix;
 use super::cells::with_mover;

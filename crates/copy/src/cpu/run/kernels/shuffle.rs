@@ -6,8 +6,6 @@
 //!     for each window of output:  store the union of one shuffle of each
 //! ```
 
-use std::array::from_fn;
-
 use super::step::{Fill, Step, blocks};
 use crate::cpu::machine::{LANE, LINE};
 use crate::cpu::plan::Shuffle;
@@ -46,7 +44,7 @@ impl<const LOADS: usize> Routine for ByLanes<LOADS> {
     unsafe fn run<V: Vector>(step: &Step<'_>) {
         let (kernel, rows) = (step.shuffle(), &step.tables.rows[..]);
         let (group, unit, out) = (kernel.group, step.tiles.unit, step.out);
-        let loads: [_; LOADS] = from_fn(|i| kernel.loads[i].at);
+        let loads = *kernel.loads.first_chunk::<LOADS>().expect("the kernel has these loads");
         let (stores, picks) = (&kernel.stores[..], kernel.picks.as_chunks::<LOADS>().0);
         let bytes = group * unit;
         let last_segment = kernel
@@ -72,8 +70,8 @@ impl<const LOADS: usize> Routine for ByLanes<LOADS> {
                         continue;
                     }
                     let mut windows = [V::splat(&[0; LANE]); LOADS];
-                    for (window, &at) in windows.iter_mut().zip(&loads) {
-                        *window = V::load_lanes(|lane| starts[lane].offset(at));
+                    for (window, load) in windows.iter_mut().zip(&loads) {
+                        *window = V::load_lanes(|lane| starts[lane].offset(load.at));
                     }
                     for (store, picks) in stores.iter().zip(picks) {
                         let mut result = V::splat(&[0; LANE]);
@@ -86,6 +84,7 @@ impl<const LOADS: usize> Routine for ByLanes<LOADS> {
                 }
             }
         }
+        pacer.ask_all();
     }
 }
 
@@ -149,7 +148,7 @@ impl<const LOADS: usize, const WORD: usize> Routine for ByWords<LOADS, WORD> {
     unsafe fn run<V: Vector>(step: &Step<'_>) {
         let (kernel, rows) = (step.shuffle(), &step.tables.rows[..]);
         let (unit, out) = (step.tiles.unit, step.out);
-        let loads: [_; LOADS] = from_fn(|i| kernel.loads[i]);
+        let loads = *kernel.loads.first_chunk::<LOADS>().expect("the kernel has these loads");
         let (stores, picks) = (&kernel.stores[..], kernel.picks.as_chunks::<LOADS>().0);
         debug_assert!(V::BYTES == LINE && step.tables.height >= kernel.group);
         let mut pacer = step.pacer();
@@ -176,5 +175,6 @@ impl<const LOADS: usize, const WORD: usize> Routine for ByWords<LOADS, WORD> {
                 }
             }
         }
+        pacer.ask_all();
     }
 }

@@ -86,6 +86,13 @@ impl<'a> Step<'a> {
         reads.iter().zip(targets).map(column)
     }
 
+    /// Where each column belongs in the destination.
+    #[inline(always)]
+    pub fn places(&self) -> impl Iterator<Item = *mut u8> + use<'a> {
+        let dst = self.dst;
+        self.tables.targets[self.columns.clone()].iter().map(move |&at| dst.wrapping_offset(at))
+    }
+
     /// Where each segment begins in the source, and the offsets of its columns from `out`.
     #[inline(always)]
     pub fn segments(&self) -> impl Iterator<Item = (*const u8, &'a [isize])> + use<'a> {

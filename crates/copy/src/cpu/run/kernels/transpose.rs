@@ -3,7 +3,6 @@
 //! `N` vectors hold `N` rows in each lane, and `log2(N)` rounds of interleaving turn those into
 //! `N` columns. The three forms differ in how they fill the lanes and empty them.
 
-use std::array::from_fn;
 use std::hint::black_box;
 
 use super::step::{Fill, Step, blocks};
@@ -97,6 +96,7 @@ impl<const CELL: usize, const N: usize> Routine for Square<CELL, N> {
                 }
             }
         }
+        pacer.ask_all();
     }
 }
 
@@ -191,14 +191,12 @@ impl<const CELL: usize, const WIDTH: usize, const N: usize> Routine for Tall<CEL
         }
         let last_window =
             step.buffers.src_end.wrapping_offset(-step.tables.farthest_row).wrapping_sub(LANE);
-        // Hidden, or the compiler merges them with the transpose into twice the instructions.
-        let respace = |from, to| {
-            let indices = from_fn(|i| ((i / to * from + i % to) % LANE) as u8);
-            // SAFETY: C2.
-            unsafe { V::splat(&if CELL == WIDTH { indices } else { black_box(indices) }) }
-        };
         let mut pacer = step.pacer();
-        let (spread, pack) = (respace(CELL, WIDTH), respace(WIDTH, CELL));
+        let indices = const { [respacing(CELL, WIDTH), respacing(WIDTH, CELL)] };
+        // Hidden, or the compiler merges them with the transpose into twice the instructions.
+        let indices = if CELL == WIDTH { indices } else { black_box(indices) };
+        // SAFETY: C2.
+        let (spread, pack) = unsafe { (V::splat(&indices[0]), V::splat(&indices[1])) };
 
         for top in blocks(0..step.tables.height, height) {
             let rows = &step.tables.rows[top..][..height];
@@ -234,6 +232,7 @@ impl<const CELL: usize, const WIDTH: usize, const N: usize> Routine for Tall<CEL
                 }
             }
         }
+        pacer.ask_all();
     }
 }
 
@@ -253,6 +252,16 @@ impl<const CELL: usize, const WIDTH: usize, const N: usize> Tall<CELL, WIDTH, N>
             to.add((V::LANES - 1) * N * CELL).copy_from_nonoverlapping(spare, N * CELL);
         }
     }
+}
+
+/// The shuffle that takes cells which are `from` bytes apart, and puts them `to` apart.
+const fn respacing(from: usize, to: usize) -> [u8; LANE] {
+    let (mut indices, mut i) = ([0; LANE], 0);
+    while i < LANE {
+        indices[i] = ((i / to * from + i % to) % LANE) as u8;
+        i += 1;
+    }
+    indices
 }
 
 #[cold]
@@ -290,7 +299,8 @@ impl<const CELL: usize, const N: usize> Routine for Wide<CELL, N> {
         let (height, mut pacer) = (N.min(step.tables.height), step.pacer());
         debug_assert!(step.spacing == CELL as isize);
         for top in blocks(0..step.tables.height, height) {
-            let rows: [_; N] = from_fn(|i| step.tables.rows[top + i.min(height - 1)]);
+            let mut rows = [step.tables.rows[top]; N];
+            rows[..height].copy_from_slice(&step.tables.rows[top..][..height]);
             let out = step.out.wrapping_add(top * CELL);
             for (src, mut targets) in step.segments() {
                 let cells = (targets.len() - 1) * stride + 1;
@@ -325,5 +335,6 @@ impl<const CELL: usize, const N: usize> Routine for Wide<CELL, N> {
                 }
             }
         }
+        pacer.ask_all();
     }
 }
