@@ -193,7 +193,12 @@ def pairs() -> Iterator[tuple[str, Call, str, Call]]:
     }
     for name, call in by_numpy.items():
         yield name, partial(call, restride), "NumPy", partial(call, np)
-    yield "stack three planes", partial(restride.stack, planes, -1), "OpenCV", partial(cv2.merge, planes)
+    yield (
+        "stack three planes",
+        partial(restride.stack, planes, -1),
+        "OpenCV",
+        partial(cv2.merge, planes),
+    )
 
     halves, wide = np.zeros(a.shape, np.float16), np.zeros(a.shape, np.float32)
     column, counts = image[:1024, 0, :1].repeat(2, 0), RANDOM.integers(0, 100, a.shape, np.int32)
@@ -208,7 +213,9 @@ def pairs() -> Iterator[tuple[str, Call, str, Call]]:
 
 
 def beside_one() -> None:
-    print("\n## Beside one rival, in ms\n\n| call | restride | rival | its time |\n|---|--:|---|--:|")
+    print(
+        "\n## Beside one rival, in ms\n\n| call | restride | rival | its time |\n|---|--:|---|--:|"
+    )
     for name, ours, rival, theirs in pairs():
         if any(part in name for part in FILTER):
             same({"ours": ours, rival: theirs}, name)

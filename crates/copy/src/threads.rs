@@ -104,7 +104,7 @@ mod pooled {
         let lent = unsafe { std::mem::transmute::<&_, &'static (dyn Fn() + Sync)>(work) };
         offer.lock().work = Some(lent);
         let own = catch_unwind(AssertUnwindSafe(|| {
-            for offer in std::iter::repeat_n(&offer, helpers).cloned() {
+            for offer in std::iter::repeat_n(Arc::clone(&offer), helpers) {
                 match pool {
                     Some(pool) => pool.spawn(move || offer.help()),
                     None => rayon::spawn(move || offer.help()),

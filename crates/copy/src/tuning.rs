@@ -125,8 +125,8 @@ impl Tuning {
 
     /// Uses one thread for every `bytes` that a copy reads and writes. The default is 8 MiB.
     ///
-    /// This is also the size of a *slab*: the most that a thread takes at a time, and what one
-    /// candidate is timed on.
+    /// This also sets the size of a *slab*: what a thread takes at a time, and what one candidate
+    /// is timed on.
     #[must_use]
     pub fn with_bytes_per_thread(self, bytes: usize) -> Self {
         Self { bytes_per_thread: bytes.max(1), ..self }

@@ -133,3 +133,12 @@ fn a_repeated_value_is_converted_once() {
         }
     }
 }
+
+#[test]
+fn a_large_destination_may_interleave() {
+    let cases = [(&[2, 1 << 15][..], &[3, 2][..]), (&[2, 601, 128], &[384, 256, 1])];
+    for (shape, strides) in cases {
+        let dst = Layout::from_strides(shape, strides).unwrap();
+        check_move::<1>(&mut Rng::with_seed(0), &Layout::row_major(shape).unwrap(), &dst);
+    }
+}

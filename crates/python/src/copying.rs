@@ -114,15 +114,16 @@ pub fn copyto(
     bias: Factors,
     axis: Option<isize>,
 ) -> PyResult<()> {
-    let (py, conversion) = (dst.py(), casting::conversion(casting, scale, bias, axis)?);
+    let py = dst.py();
     if let Some(dst) = Array::borrow(dst).filter(|dst| dst.is_writable)
         && let Some(src) = Array::borrow(src)
     {
-        casting::check(casting, src.dtype, dst.dtype)?;
+        let conversion = casting::conversion(casting, scale, bias, axis)?;
+        casting::check(casting, src.dtype(), dst.dtype())?;
         return dst.convert_from(py, &src, &conversion);
     }
     let dst = operand::destination(dst)?;
-    let to = dst.inner.dtype();
+    let (to, conversion) = (dst.inner.dtype(), casting::conversion(casting, scale, bias, axis)?);
     // As in NumPy, a Python number takes the destination's type if that is of its kind or wider.
     let weak = values::number_type(src).filter(|_| conversion == Conversion::plain());
     let weak = weak

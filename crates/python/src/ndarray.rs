@@ -60,9 +60,9 @@ fn is_array(object: &Bound<'_, PyAny>) -> bool {
         let is_real = is_compiled && class.fully_qualified_name().ok()? == "numpy.ndarray";
         (is_real && matches!(version.split('.').next(), Some("1" | "2"))).then(|| class.unbind())
     };
-    CLASS
-        .get_or_try_init(py, || find().ok_or(()))
-        .is_ok_and(|class| object.get_type_ptr().cast() == class.as_ptr())
+    // Not `get_or_try_init`, which would give up the GIL under a lock each time that this fails.
+    let class = CLASS.get(py).or_else(|| CLASS.set(py, find()?).ok().and(CLASS.get(py)));
+    class.is_some_and(|class| object.get_type_ptr().cast() == class.as_ptr())
 }
 
 fn dtype_of(descriptor: &Descriptor) -> Option<DType> {
@@ -79,22 +79,27 @@ fn dtype_of(descriptor: &Descriptor) -> Option<DType> {
     }
 }
 
-/// The elements of a plain NumPy array, for as long as the call that was given it.
-pub struct Array<'a> {
+/// The elements of a plain NumPy array.
+pub struct Array<'py> {
+    elements: Elements,
+    pub is_writable: bool,
+    /// NumPy refuses to resize an array that something else refers to.
+    _object: Bound<'py, PyAny>,
+}
+
+struct Elements {
     base: *mut u8,
     layout: Layout,
-    pub dtype: DType,
-    pub is_writable: bool,
-    object: std::marker::PhantomData<&'a ()>,
+    dtype: DType,
 }
 
 // SAFETY: it is plain data, and a pointer to plain numbers.
-unsafe impl Sync for Array<'_> {}
+unsafe impl Sync for Elements {}
 
-impl<'a> Array<'a> {
+impl<'py> Array<'py> {
     /// `None` for anything else, and for an array that is empty or in any way unusual.
     #[inline]
-    pub fn borrow(object: &'a Bound<'_, PyAny>) -> Option<Self> {
+    pub fn borrow(object: &Bound<'py, PyAny>) -> Option<Self> {
         if !is_array(object) {
             return None;
         }
@@ -116,30 +121,36 @@ impl<'a> Array<'a> {
         };
         let bytes = layout.span().end.checked_mul(dtype.size())?;
         (1..=isize::MAX as usize).contains(&bytes).then(|| Self {
-            base: array.data.wrapping_sub(layout.offset() * dtype.size()),
-            layout,
-            dtype,
+            elements: Elements {
+                base: array.data.wrapping_sub(layout.offset() * dtype.size()),
+                layout,
+                dtype,
+            },
             is_writable: array.flags & (WRITEABLE | WARNS_ON_WRITE) == WRITEABLE,
-            object: std::marker::PhantomData,
+            _object: object.clone(),
         })
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.elements.dtype
     }
 
     /// Copies `src` into this array, which must be writable.
     pub fn convert_from(
         &self,
         py: Python<'_>,
-        src: &Array<'_>,
+        src: &Self,
         conversion: &Conversion,
     ) -> PyResult<()> {
         assert!(self.is_writable);
-        let effort = self.layout.len().saturating_mul(self.dtype.size().max(src.dtype.size()));
+        let (src, dst) = (&src.elements, &self.elements);
+        let effort = dst.layout.len().saturating_mul(dst.dtype.size().max(src.dtype.size()));
         let copy = || {
             let from = RawSource::new(src.base, &src.layout, src.dtype).with_gaps_readable(true);
-            // SAFETY: NumPy vouches for the elements of each array, which lie in one allocation, and
-            // does not resize an array that the caller still refers to.
-            unsafe {
-                copy_raw(from, RawDestination::new(self.base, &self.layout, self.dtype), conversion)
-            }
+            let to = RawDestination::new(dst.base, &dst.layout, dst.dtype);
+            // SAFETY: NumPy vouches for the elements of each array, which lie in one allocation,
+            // for as long as we refer to it.
+            unsafe { copy_raw(from, to, conversion) }
         };
         run(py, effort, copy).or_raise()
     }

@@ -11,8 +11,8 @@ use restride::prelude::*;
 
 /// Smaller copies take less time than getting the GIL back can.
 const DETACH_FROM: usize = 256 << 10;
-/// Smaller copies use one thread whatever they convert to, so they need not start the pool.
-const POOL_FROM: usize = 2 << 20;
+/// Smaller copies would use one thread anyway, so they need not start the pool.
+const POOL_FROM: usize = 8 << 20;
 const MOST_THREADS: usize = 1024;
 
 /// 0 until it is set or first asked for.

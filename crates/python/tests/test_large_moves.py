@@ -1,5 +1,8 @@
 """Joins, takes and overlapping copies that are large enough to leave the plain loops."""
 
+import sys
+import threading
+
 import numpy as np
 import pytest
 import restride
@@ -116,3 +119,14 @@ def test_unusual_arrays_take_the_usual_way():
     unaligned = np.zeros(17, "u1")[1:].view("f4")
     restride.copyto(unaligned, ones)
     assert unaligned.tolist() == [1] * 4
+
+
+def test_an_array_cannot_be_resized_under_a_copy():
+    operands = (np.zeros(1 << 24, "f2"), np.ones(1 << 24))
+    before = sys.getrefcount(operands[0])
+    copy = threading.Thread(target=lambda: [restride.copyto(*operands) for _ in range(20)])
+    copy.start()
+    counts = set()
+    while copy.is_alive():
+        counts.add(sys.getrefcount(operands[0]))
+    assert max(counts) > before and sys.getrefcount(operands[0]) == before

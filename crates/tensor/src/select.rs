@@ -82,8 +82,8 @@ fn run(
         let src = shape.map_or(Ok(src.clone()), |shape| src.clone().broadcast_to(shape))?;
         with_operand(indices, DType::I64, dst, |indices| {
             match (src.on_host(), indices.on_host(), dst.on_host()) {
-                // SAFETY: the invariants of the view types, and the operands are clear of `dst`.
                 (Some(src), Some(indices), Some(dst)) => {
+                    // SAFETY: the invariants of the views, and the operands are clear of `dst`.
                     Ok(unsafe { move_indexed_raw(direction, src, indices, axis, dst) }?)
                 }
                 #[cfg(feature = "opencl")]

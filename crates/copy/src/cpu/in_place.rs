@@ -50,7 +50,7 @@ struct Boxwise<'a> {
     request: &'a Request<'a>,
     sides: Sides,
     tuning: Tuning,
-    /// The destination's order of axes, which the temporary has too.
+    /// The source's order of axes, which the temporary has too, so that reading a box is quick.
     order: PerAxis<usize>,
 }
 
@@ -59,21 +59,12 @@ impl<'a> Boxwise<'a> {
         // The gaps of one box may be the elements of another.
         let sides = Sides { gaps_readable: false, ..sides };
         let tuning = Tuning::current().with_max_threads(1);
-        Self { request, sides, tuning, order: memory_order(request.dst) }
+        Self { request, sides, tuning, order: memory_order(request.src) }
     }
 
-    /// The most elements of a box.
+    /// The most elements of a box. Two boxes and their temporaries share the cache.
     fn room(&self) -> usize {
-        (SCRATCH.min(self.tuning.bytes_per_thread) / self.request.sizes.dst).max(1)
-    }
-
-    /// Converts the source of a box into `dst`, which has the box's shape and is apart from it.
-    unsafe fn read(&self, ranges: &[Range<usize>], base: *mut u8, dst: &Layout) {
-        let src = &part(self.request.src, ranges);
-        let cast = self.request.cast.as_ref().map(|cast| cast.part(ranges));
-        let request = Request { src, dst, sizes: self.request.sizes, cast, checked: None };
-        // SAFETY: the caller's contract.
-        unsafe { Sides { dst: base, ..self.sides }.run(&request, self.tuning) }
+        ((SCRATCH / 2).min(self.tuning.bytes_per_thread) / self.request.sizes.dst).max(1)
     }
 
     /// Reads a box, does `meanwhile`, and then writes the box.
@@ -83,14 +74,17 @@ impl<'a> Boxwise<'a> {
         temporary: &mut Temporary,
         meanwhile: impl FnOnce(),
     ) {
-        let dst = &part(self.request.dst, ranges);
-        let src = &packed(dst.shape(), &self.order);
-        let write = Request { src, dst, sizes: self.request.sizes, cast: None, checked: None };
+        let (src, dst) = (&part(self.request.src, ranges), &part(self.request.dst, ranges));
+        let cast = self.request.cast.as_ref().map(|cast| cast.part(ranges));
+        let request = Request { src, dst, sizes: self.request.sizes, cast, checked: None };
+        let held = packed(dst.shape(), &self.order);
+        let [read, write] = request.through(&held);
+        let [reading, writing] = temporary.between(self.sides);
         // SAFETY: the caller vouches for the box, and for room in the temporary.
         unsafe {
-            self.read(ranges, temporary.base(), src);
+            reading.run(&read, self.tuning);
             meanwhile();
-            temporary.between(self.sides)[1].run(&write, self.tuning);
+            writing.run(&write, self.tuning);
         }
     }
 }
@@ -106,7 +100,7 @@ unsafe fn shift(request: &Request<'_>, sides: Sides, bytes: isize) -> Result<()>
         return Ok(());
     }
     let (copy, dst) = (Boxwise::new(request, sides), request.dst);
-    let boxes = Boxes::new(dst.shape(), &copy.order).grown(&copy.order, copy.room().div_ceil(8));
+    let boxes = Boxes::new(dst.shape(), &copy.order).grown(&copy.order, copy.room().div_ceil(4));
     let mut temporary = Temporary::new(boxes.len() * request.sizes.dst)?;
     for number in 0..boxes.count() {
         let mut ranges = boxes.ranges(number);
@@ -126,11 +120,13 @@ fn mirrored(range: &Range<usize>, len: usize) -> Range<usize> {
     len - range.end..len - range.start
 }
 
-/// The source of each box is another box. Each cycle of them is followed with its first held aside.
+/// The source of each box is another box. Each cycle of them is followed with its first
+/// held aside.
 unsafe fn rearrange(request: &Request<'_>, sides: Sides, axes: &[Along]) -> Result<()> {
     let copy = Boxwise::new(request, sides);
     let cuts = SymmetricCuts::new(request.dst, axes, copy.room());
     let mut temporary = Temporary::new(cuts.most_len() * request.sizes.dst)?;
+    let mut passing = Temporary::new(cuts.most_len() * request.sizes.dst)?;
     for first in Layout::row_major(&cuts.parts)?.indices() {
         let first = PerAxis::from_slice(&first);
         let sources = std::iter::successors(Some(cuts.source(&first)), |at| Some(cuts.source(at)));
@@ -143,7 +139,7 @@ unsafe fn rearrange(request: &Request<'_>, sides: Sides, axes: &[Along]) -> Resu
         unsafe {
             copy.hold(&cuts.ranges(&first), &mut temporary, || {
                 for ranges in others.map(|index| cuts.ranges(&index)) {
-                    copy.read(&ranges, sides.dst, &part(request.dst, &ranges));
+                    copy.hold(&ranges, &mut passing, || ());
                 }
             });
         }
@@ -177,7 +173,8 @@ impl<'a> SymmetricCuts<'a> {
             let open = (0..shape.len()).filter(|&axis| cuts.parts[axis] < shape[axis]);
             let Some(axis) = open.max_by_key(run) else { break };
             // An odd length has a middle, which must lie in one part.
-            let parts = ((2 * cuts.parts[axis]) | (shape[axis] % 2)).min(shape[axis]);
+            let more = cuts.parts[axis] + cuts.parts[axis].div_ceil(4);
+            let parts = (more | (shape[axis] % 2)).min(shape[axis]);
             cycle(axis).for_each(|axis| cuts.parts[axis] = parts);
         }
         cuts

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use restride_dtype::DType;
 use restride_layout::{Layout, LayoutOps, RepeatOps};
 
-use super::join::{cast, concatenate, share};
+use super::join::concatenate;
 use super::machine::{FEW_CELLS, LINE, SCRATCH};
 use super::run::run_indexed;
-use super::sides::{Shared, Temporary};
+use super::share::{Shared, share};
+use super::sides::{Temporary, cast};
 use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
 use crate::error::Result;
 use crate::indexed_nest::{Direction, IndexedNest};
@@ -85,7 +86,8 @@ impl Move<'_> {
         };
         let step = second - first;
         // The last of an even list was found in range, whatever another thread writes meanwhile.
-        if (2..count).all(|i| position(i) == Some(first + i as i64 * step)) {
+        if (2..count).all(|i| position(i) == Some(first.wrapping_add(step.wrapping_mul(i as i64))))
+        {
             let mut strides = PerAxis::from_slice(src.layout.strides());
             strides[axis] *= step as isize;
             let layout = &Layout::new(shape, strides, slice(first)?.offset())?;

@@ -1,35 +1,14 @@
 //! Joining parts along an axis.
 
-use std::sync::OnceLock;
-
-use restride_layout::{Layout, LayoutOps};
+use restride_layout::LayoutOps;
 
 use super::machine::{FEW_CELLS, LINE, SCRATCH};
-use super::sides::{Shared, Sides, Temporary};
+use super::share::{Shared, share};
+use super::sides::{Temporary, cast};
 use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
-use crate::conversion::Conversion;
 use crate::error::Result;
 use crate::operand::{RawDestination, RawSource};
-use crate::request::Request;
-use crate::threads;
 use crate::tuning::Tuning;
-
-/// Calls `work` for each of `0..count`, sharing them out if they read and write enough in all.
-pub fn share(
-    count: usize,
-    traffic: usize,
-    work: impl Fn(usize, Tuning) -> Result<()> + Sync,
-) -> Result<()> {
-    let (tuning, failure) = (Tuning::current(), OnceLock::new());
-    threads::share(count, tuning.threads_for(traffic), &|number| {
-        if failure.get().is_none()
-            && let Err(error) = work(number, tuning.with_max_threads(1))
-        {
-            _ = failure.set(error);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
-}
 
 /// # Safety
 /// C1 holds for each part and its slice of `dst`. Their shapes add up, and their types cast.
@@ -69,19 +48,6 @@ pub unsafe fn concatenate(
     }
 }
 
-/// # Safety
-/// C1.
-pub unsafe fn cast(src: RawSource<'_>, dst: RawDestination<'_>, tuning: Tuning) -> Result<()> {
-    let request = Request::converting(
-        (src.layout, src.dtype),
-        (dst.layout, dst.dtype),
-        &Conversion::plain(),
-    )?;
-    // SAFETY: the caller's contract.
-    unsafe { Sides::new(src, dst.base).run(&request, tuning) };
-    Ok(())
-}
-
 /// For parts that would each write a few bytes of every line. Box by box, they are laid out as
 /// planes in a temporary, and one copy interleaves those.
 unsafe fn interleave(
@@ -99,7 +65,7 @@ unsafe fn interleave(
     share(boxes.count(), traffic, |number, tuning| {
         let (parts, dst) = *operands.get();
         let mut ranges = boxes.ranges(number);
-        let target: Layout = part(dst.layout, &ranges);
+        let target = part(dst.layout, &ranges);
         let planes = packed(target.shape(), &planar);
         let mut temporary = Temporary::scratch(planes.len() * size);
         let base = temporary.base();

@@ -23,6 +23,7 @@ mod large;
 pub mod machine;
 mod plan;
 mod run;
+mod share;
 mod sides;
 mod simd;
 #[cfg(all(test, target_arch = "x86_64", not(miri)))]

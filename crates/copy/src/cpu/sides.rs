@@ -1,8 +1,11 @@
+//! Running requests on memory, and on temporaries between.
+
 use std::mem::MaybeUninit;
 
 use super::job::Job;
+use crate::conversion::Conversion;
 use crate::error::Result;
-use crate::operand::RawSource;
+use crate::operand::{RawDestination, RawSource};
 use crate::request::Request;
 use crate::spare::spare_vec;
 use crate::tuning::Tuning;
@@ -59,20 +62,17 @@ impl Temporary {
     }
 }
 
-/// Operands that threads share.
-pub struct Shared<T>(T);
-
-// SAFETY: the contract of `new`.
-unsafe impl<T> Sync for Shared<T> {}
-
-impl<T> Shared<T> {
-    /// # Safety
-    /// `operands` is plain data and pointers, through which no two threads write the same byte.
-    pub unsafe fn new(operands: T) -> Self {
-        Self(operands)
-    }
-
-    pub fn get(&self) -> &T {
-        &self.0
-    }
+/// Copies by the plain rules.
+///
+/// # Safety
+/// C1.
+pub unsafe fn cast(src: RawSource<'_>, dst: RawDestination<'_>, tuning: Tuning) -> Result<()> {
+    let request = Request::converting(
+        (src.layout, src.dtype),
+        (dst.layout, dst.dtype),
+        &Conversion::plain(),
+    )?;
+    // SAFETY: the caller's contract.
+    unsafe { Sides::new(src, dst.base).run(&request, tuning) };
+    Ok(())
 }

@@ -34,15 +34,34 @@ fn covers(nest: &Nest, cell: usize, start: Offset, axes: Axes) -> Verdict {
     Ok(())
 }
 
+fn continues(inner: Axis, outer: Axis) -> bool {
+    outer.dst == inner.dst_end() && Some(outer.src) == inner.src.checked_mul(inner.len as isize)
+}
+
+/// Whether a rim and the body after it make up the nest: they differ from it along one axis alone.
+pub fn rim(rim: &Nest, body: &Nest, nest: &Nest) -> Verdict {
+    let mut changed = (0..nest.axes.len()).filter(|&i| body.axes[i] != nest.axes[i]);
+    let (Some(own), None) = (changed.next(), changed.next()) else { return Err("one axis is cut") };
+    let mut axes = nest.axes.clone();
+    axes[own].len -= body.axes[own].len;
+    require!(
+        Axis { len: nest.axes[own].len, ..body.axes[own] } == nest.axes[own],
+        body.start == nest.start.moved(axes[own], axes[own].len as isize),
+    );
+    covers(rim, nest.cell, nest.start, axes)
+}
+
 /// Whether the boxes of a grid partition the nest.
 pub fn grid(grid: &Grid, cell: usize, nest: &Nest) -> Verdict {
     let (mut shape, mut walk) = (grid.shape.clone(), grid.walk.clone());
-    for edge in &grid.edges {
-        let (axis, outer) = (&mut shape[edge.axis], &mut walk[edge.walk]);
-        let steps = axis.len as isize;
-        require!(edge.len > 0, outer.src == axis.src * steps, outer.dst == axis.dst * steps);
-        axis.len = axis.len * (outer.len - 1) + edge.len;
-        *outer = Axis::ONCE;
+    for (number, outer) in walk.iter_mut().enumerate() {
+        let edge = grid.edges.iter().find(|edge| edge.walk == number);
+        let cut = shape.iter().position(|&axis| continues(axis, *outer));
+        require!(edge.is_none_or(|edge| Some(edge.axis) == cut && edge.len > 0));
+        if let Some(axis) = cut.map(|cut| &mut shape[cut]) {
+            axis.len = axis.len * (outer.len - 1) + edge.map_or(axis.len, |edge| edge.len);
+            *outer = Axis::ONCE;
+        }
     }
     covers(nest, cell, grid.start, shape.into_iter().chain(walk).collect())
 }
@@ -91,6 +110,7 @@ pub fn tiles(tiles: &Tiles, task: &Task<'_>) -> Verdict {
         let rows = tiles.roles.rows(&shape);
         match &tiles.kernel {
             Kernel::Run => {
+                require!(task.terms.converts || tiles.cell == 1);
                 require!(
                     rows.len() == 1,
                     tiles.roles.pixel == 0,
@@ -184,6 +204,8 @@ fn transpose(
         cell == tiles.cell && tiles.roles.pixel == 0 && tables.rows.len() == tables.height,
         LANE.is_multiple_of(cell) || matches!((cell, form), (3 | 6, Form::Tall)),
         task.terms.gaps_readable || step == 1 && cell.is_power_of_two(),
+        cell.is_power_of_two() || tier.shuffles(),
+        form != Form::Wide || cell <= 4,
         step == 1 || step > 1 && form != Form::Square,
         segment.iter().enumerate().all(|(i, &at)| at == (i * step * cell) as isize),
         tables.height >= least[0],
@@ -208,6 +230,11 @@ fn shuffle(
             .machine
             .permutes
             .is_some_and(|least| least <= word)),
+        tiles.tier.shuffles(),
+        kernel.word.is_none()
+            || matches!(kernel.word, Some(1 | 2 | 4)) && kernel.overhang.is_none(),
+        kernel.word.is_some()
+            || kernel.picks.iter().all(|pick| pick.indices[LANE..] == pick.indices[..LINE - LANE]),
         (1..=MOST_LOADS).contains(&kernel.loads.len()),
         kernel.picks.len() == kernel.loads.len() * kernel.stores.len(),
         kernel.planes == tables.segment,

@@ -144,9 +144,10 @@ impl Shuffle {
             let word = self.word.unwrap_or(1);
             let index = pick.indices[byte / word * word];
             let taken = self.word.map_or(index != 0x80, |_| pick.mask >> (byte / word) & 1 == 1);
-            taken.then(|| load.at + (usize::from(index) * word + byte % word) as isize)
+            let place = usize::from(index) * word + byte % word;
+            taken.then(|| (place < load.len).then_some(load.at + place as isize))
         });
-        origins.next().filter(|_| origins.next().is_none())
+        origins.next().flatten().filter(|_| origins.next().is_none())
     }
 }
 

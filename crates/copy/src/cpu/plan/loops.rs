@@ -38,7 +38,9 @@ impl Loops {
         if is_long || axes.is_empty() {
             return Some(loops);
         }
-        if is_small && let Some((across, tier)) = matrix(task) {
+        if let Some((across, tier)) = matrix(task)
+            && (is_small || axes[0].len.min(axes[across].len) * cell >= 4 * LINE)
+        {
             loops.axes[1..=across].rotate_right(1);
             if loops.axes[1].src < 0 {
                 loops.axes[1].flip(&mut loops.start);

@@ -5,11 +5,13 @@
 #![forbid(unsafe_code)]
 
 mod check;
+mod choose;
 mod footprint;
 mod grid;
 mod kernel;
 mod loops;
 pub mod rims;
+mod shape;
 mod shuffle;
 mod slabs;
 mod tables;
@@ -30,6 +32,7 @@ use crate::nest::show;
 
 /// Which bytes a copy or a slab reads and writes, in what order, and with what code.
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a small copy must not need the heap")]
 pub enum Schedule {
     Loops(Loops),
     Tiles(Box<Tiles>),

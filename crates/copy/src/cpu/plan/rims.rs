@@ -5,6 +5,7 @@
 
 use smallvec::SmallVec;
 
+use super::check;
 use crate::cpu::machine::{LINE, LONG_RUN};
 use crate::nest::{Axis, Nest};
 
@@ -23,11 +24,14 @@ pub fn split(nest: &Nest, [src, dst]: [usize; 2]) -> (Nest, SmallVec<[Nest; 2]>)
             && axis.len * cell >= LONG_RUN / 2
             && others.all(|other| step(other) % LINE as isize == 0);
         let len = suits.then(|| misfit / cell)?;
-        let mut rim = body.axes.clone();
-        rim[own].len = len;
-        rims.push(body.with_loops(body.start, rim));
+        let whole = body.clone();
+        let mut axes = body.axes.clone();
+        axes[own].len = len;
+        let rim = body.with_loops(body.start, axes);
         body.axes[own].len -= len;
         body.start = body.start.moved(axis, len as isize);
+        debug_assert_eq!(check::rim(&rim, &body, &whole), Ok(()));
+        rims.push(rim);
         Some(())
     };
     // Where rows follow each other on both sides, so do the halves of each line.

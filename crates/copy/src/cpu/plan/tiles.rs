@@ -1,18 +1,17 @@
-//! A slab as tiles: their kernel, their shape, their order, and how they are stored.
+//! A slab as tiles: their order, their tables, and how they are stored.
 
+use super::choose;
 use super::footprint::Footprint;
-use super::grid::{Cutter, Grid, Order};
+use super::grid::{Grid, Order};
 use super::kernel::{Kernel, Proposal};
+use super::shape::{MOST_ENTRIES, assign_roles, grow};
 use super::tables::{Roles, Tables};
 use super::task::Task;
-use super::{shuffle, transpose};
-use crate::cpu::candidate::{Candidate, Goal};
-use crate::cpu::machine::*;
-use crate::nest::{Axis, Nest, Sizes, count};
+use crate::cpu::candidate::Candidate;
+use crate::cpu::machine::{CONVERTED_RUN, FIRST_LEVEL_TILE, LINE, LONG_CELL, STRIP};
+use crate::nest::{Axis, Sizes, count};
 use crate::tier::Tier;
 
-/// The most columns of a tile, and the most cache lines on a side. That bounds its tables.
-const MOST_ENTRIES: usize = 2048;
 /// The most lines that may be held for the tiles that complete them.
 const MOST_HELD: usize = 6144;
 
@@ -61,38 +60,6 @@ pub struct Tiles {
     pub hints_itself: bool,
 }
 
-/// The cheapest kernel for cells that are not runs.
-fn choose_kernel(task: &Task<'_>) -> Proposal {
-    let Nest { ref axes, cell, .. } = *task.nest;
-    // A kernel whose output is converted writes a stage, which has no gaps.
-    let dense = task.nest.is_dense() || task.terms.converts;
-    if task.terms.converts
-        && cell == task.nest.sizes.src
-        && axes[0].src == cell as isize
-        && axes[0].len >= CONVERTED_RUN / 2
-    {
-        return Proposal::plain(Kernel::Run, 0.0, 1);
-    }
-    if dense && axes[0].src == 0 && cell.is_power_of_two() && cell <= LANE {
-        let bytes = axes[0].len * cell;
-        if bytes >= LINE || bytes >= LANE && count(axes) < FEW_CELLS {
-            return Proposal::plain(Kernel::Splat, 0.0, 1);
-        }
-    }
-    let accesses = if cell.is_power_of_two() { 0.0 } else { 2.0 * cost::ACCESS };
-    let moves = cost::LOOKUP + cost::ACCESS + accesses;
-    let mut best = Proposal::plain(Kernel::Gather, moves / cell as f32, task.nest.unbroken());
-    if dense && let Some(transpose) = transpose::propose(task) {
-        best = if transpose.cost < best.cost { transpose } else { best };
-    }
-    // What planning a shuffle costs must be won back.
-    let outlay = cost::PLANNING / (count(axes) as f32 * cell as f32);
-    if dense && best.cost > 1.3 * outlay {
-        best = shuffle::propose(task, best.cost - outlay).unwrap_or(best);
-    }
-    best
-}
-
 impl Tiles {
     pub fn new(task: &Task<'_>) -> Self {
         let nest = task.nest;
@@ -105,7 +72,7 @@ impl Tiles {
             run.block[0] = if nest.cell <= LONG_CELL { nest.cell } else { LINE };
             Self::cut(&Task { nest: &nest.by_elements(), ..*task }, run)
         } else {
-            Self::cut(task, choose_kernel(task))
+            Self::cut(task, choose::kernel(task))
         }
     }
 
@@ -230,6 +197,7 @@ impl Tiles {
         let onward = self.grid.walk.iter().map(|axis| axis.dst.unsigned_abs()).min();
         if let Some(sweep) = self.grid.walk.first()
             && Some(sweep.dst.unsigned_abs()) != onward
+            && slots.saturating_mul(sweep.len) <= MOST_HELD + MOST_HELD / 2
         {
             *slots_apart = *slots;
             *slots *= sweep.len;
@@ -287,101 +255,4 @@ impl Tiles {
                 list(Footprint::destination(shape, self.sizes.converted(self.cell), LINE));
         }
     }
-}
-
-/// Grows a tile from the kernel's block to its candidate's goal, and says whether the sides cross.
-fn grow<'a>(task: &Task<'a>, proposal: &Proposal) -> (Cutter<'a>, Goal, bool) {
-    let nest = task.nest;
-    let mut seed = Cutter::new(nest);
-    seed.cover(0..proposal.pixel, usize::MAX);
-    seed.cover(proposal.pixel..proposal.pixel + proposal.most_rows, proposal.block[0]);
-    seed.cover(proposal.segment.iter().copied(), proposal.block[1]);
-
-    let cell = nest.cell.max(nest.dst_cell());
-    let column = &nest.axes[..proposal.pixel + proposal.most_rows];
-    let column = column.iter().fold(cell, |bytes, axis| bytes.saturating_mul(axis.len));
-    let is_direct = task.candidate == Candidate::Direct;
-    // Tables are not worth building for much of a small copy.
-    let entries = if is_direct { MOST_ENTRIES / 8 } else { MOST_ENTRIES };
-    let most = column.saturating_mul(entries);
-
-    if !matches!(proposal.kernel, Kernel::Transpose(_)) {
-        let has_rows = matches!(&proposal.kernel, Kernel::Gather)
-            || matches!(&proposal.kernel, Kernel::Shuffle(shuffle) if !shuffle.even);
-        let bytes = match is_direct {
-            true if has_rows => (entries * cell).max(LEAD),
-            true if task.terms.converts => LEAD,
-            true => 16 * LEAD,
-            false if task.terms.converts && !task.candidate.streams() => 2 * LEAD,
-            false => LEAD,
-        };
-        let goal = Goal { dst: bytes, src: 0, most: most.min(bytes) };
-        let mut along = seed.clone();
-        along.grow(goal);
-        // The sides run together if the tile skips no cells between those that it reads, and reads
-        // long runs or all that there is of short ones.
-        let nearest = (0..nest.axes.len()).min_by_key(|&i| nest.axes[i].nearness());
-        let skips = nearest.is_some_and(|i| along.chunk(i) == 1 && nest.axes[i].nearness() < LINE);
-        let all = Footprint::source(nest.axes.iter().copied(), nest.cell, LINE).run;
-        if !skips && Footprint::source(along.axes(), nest.cell, LINE).run >= all.min(LONG_CELL) {
-            return (along, goal, false);
-        }
-    }
-
-    let mut goal = task.candidate.goal();
-    if column <= LONG_CELL {
-        // Whole columns can join into longer runs.
-        goal.dst = goal.dst.max(column);
-    }
-    // However long the rows or the runs are, a few of them go together.
-    let is_run = matches!(proposal.kernel, Kernel::Run);
-    let row = nest.dst_cell() * count(&nest.axes[..proposal.pixel + usize::from(is_run)]);
-    goal.dst = goal.dst.max(4 * row.min(LONG_CELL));
-    goal.most = goal.most.min(most);
-    loop {
-        let mut cutter = seed.clone();
-        cutter.grow(goal);
-        // A sparse tile takes more of the cache than its bytes.
-        let lines = || Footprint::source(cutter.axes(), nest.cell, LINE).line_count();
-        if is_direct || goal.most <= LEAD || lines() <= 2 * MOST_ENTRIES {
-            return (cutter, goal, true);
-        }
-        goal.most /= 2;
-    }
-}
-
-/// The axes of the tile in order: pixel, rows, segment, and the other columns.
-fn assign_roles(
-    task: &Task<'_>,
-    proposal: &Proposal,
-    cutter: &Cutter<'_>,
-    goal: Goal,
-) -> (Order, Roles) {
-    let pixel = proposal.pixel;
-    let mut order = Order::from_iter(0..=pixel);
-    let mut height = cutter.chunk(pixel);
-    let unit = task.nest.dst_cell() * count(&task.nest.axes[..pixel]);
-    // An axis that is in the tile for the source's sake would make the strips too tall.
-    for i in pixel + 1..pixel + proposal.most_rows {
-        let fits = height * cutter.chunk(i) * unit <= 4 * goal.dst || height < proposal.block[0];
-        if !cutter.is_whole(i - 1) || cutter.chunk(i) == 1 || !fits {
-            break;
-        }
-        order.push(i);
-        height *= cutter.chunk(i);
-    }
-    let rows = order.len() - pixel;
-    for &i in proposal.segment.iter().take_while(|&&i| cutter.chunk(i) > 1) {
-        order.push(i);
-        if !cutter.is_whole(i) {
-            break;
-        }
-    }
-    let segment = order.len() - pixel - rows;
-    for i in pixel + rows..task.nest.axes.len() {
-        if cutter.chunk(i) > 1 && !order.contains(&i) {
-            order.push(i);
-        }
-    }
-    (order, Roles { pixel, rows, segment })
 }

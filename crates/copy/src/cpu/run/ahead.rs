@@ -71,6 +71,17 @@ impl Pacer<'_> {
         self.dst.ask_for(bytes);
     }
 
+    /// As [`ask_for`](Self::ask_for), for a few bytes at a time.
+    #[inline(always)]
+    pub fn ask_evenly(&mut self, bytes: usize) {
+        let mut done = 0;
+        while done < bytes && !(self.src.lines.is_empty() && self.dst.lines.is_empty()) {
+            self.src.ask_one();
+            self.dst.ask_one();
+            done += LINE;
+        }
+    }
+
     #[inline(always)]
     pub fn ask_all(self) {
         self.src.ask_all();

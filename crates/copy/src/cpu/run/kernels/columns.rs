@@ -18,7 +18,7 @@ impl Routine for Run {
         debug_assert!(step.tiles.cell == 1 && step.spacing == 1);
         let (len, mut pacer) = (step.tables.height, step.pacer());
         for (from, to) in step.columns() {
-            pacer.ask_for(len);
+            pacer.ask_evenly(len);
             // SAFETY: the contract of `Step`.
             unsafe {
                 match step.tiles.hints_itself {

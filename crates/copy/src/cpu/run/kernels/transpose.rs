@@ -120,8 +120,8 @@ impl<const CELL: usize, const N: usize> Square<CELL, N> {
             for i in 0..N {
                 let group = |lane: usize| groups[lane % V::LANES].assume_init_ref()[i];
                 let columns = V::transpose_lanes([group(0), group(1), group(2), group(3)]);
-                for lane in 0..V::LANES {
-                    columns[lane].store(column(lane * N + i));
+                for (lane, vector) in columns[..V::LANES].iter().enumerate() {
+                    vector.store(column(lane * N + i));
                 }
             }
         }
@@ -142,6 +142,9 @@ pub fn compile_matrix(tier: Tier, cell: usize) -> unsafe fn(Matrix<'_>) {
     }
 }
 
+/// The most columns that are begun before any is finished, so that their lines stay in the cache.
+const BAND: usize = 320;
+
 struct Untabled<const CELL: usize, const N: usize>;
 
 impl<const CELL: usize, const N: usize> Routine for Untabled<CELL, N> {
@@ -151,18 +154,21 @@ impl<const CELL: usize, const N: usize> Routine for Untabled<CELL, N> {
     unsafe fn run<V: Vector>((src, dst, &down, &across): Matrix<'_>) {
         let side = N * V::LANES;
         debug_assert!(down.len.min(across.len) >= side);
-        for left in blocks(0..across.len, side) {
+        let band = across.len.div_ceil(across.len.div_ceil(BAND)).next_multiple_of(side);
+        for first in blocks(0..across.len, band) {
             for top in blocks(0..down.len, side) {
-                // SAFETY: the caller vouches for the matrix, and the block lies inside it.
-                unsafe {
-                    let src = src.offset(top as isize * down.src).add(left * CELL);
-                    let dst = dst.offset(left as isize * across.dst).add(top * CELL);
-                    let row = |i: usize| src.offset(i as isize * down.src);
-                    Square::<CELL, N>::block::<V>(
-                        row,
-                        |i| dst.offset(i as isize * across.dst),
-                        || (),
-                    );
+                for left in blocks(first..across.len.min(first + band), side) {
+                    // SAFETY: the caller vouches for the matrix, and the block lies inside it.
+                    unsafe {
+                        let src = src.offset(top as isize * down.src).add(left * CELL);
+                        let dst = dst.offset(left as isize * across.dst).add(top * CELL);
+                        let row = |i: usize| src.offset(i as isize * down.src);
+                        Square::<CELL, N>::block::<V>(
+                            row,
+                            |i| dst.offset(i as isize * across.dst),
+                            || (),
+                        );
+                    }
                 }
             }
         }
