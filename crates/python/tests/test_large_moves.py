@@ -121,7 +121,8 @@ def test_unusual_arrays_take_the_usual_way():
     assert unaligned.tolist() == [1] * 4
 
 
-def test_an_array_cannot_be_resized_under_a_copy():
+def test_a_copy_holds_its_arrays():
+    """That is what makes NumPy refuse to resize one while the GIL is released."""
     operands = (np.zeros(1 << 24, "f2"), np.ones(1 << 24))
     before = sys.getrefcount(operands[0])
     copy = threading.Thread(target=lambda: [restride.copyto(*operands) for _ in range(20)])
@@ -129,4 +130,5 @@ def test_an_array_cannot_be_resized_under_a_copy():
     counts = set()
     while copy.is_alive():
         counts.add(sys.getrefcount(operands[0]))
-    assert max(counts) > before and sys.getrefcount(operands[0]) == before
+    after = sys.getrefcount(operands[0])
+    assert max(counts) > before == after
