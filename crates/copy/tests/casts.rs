@@ -34,6 +34,13 @@ fn edges(dtype: DType) -> Vec<u8> {
         .into_iter()
         .enumerate()
         .for_each(|(i, value)| oracle::write(dtype, &mut bytes, i, value));
+    // A signalling NaN is the bits of infinity and one more. It does not survive being a `Value`.
+    if dtype.kind() == Kind::Float {
+        let mut nan = vec![0; dtype.size()];
+        oracle::write(dtype, &mut nan, 0, Value::Float(f64::INFINITY));
+        nan[0] |= 1;
+        bytes.splice(..0, nan);
+    }
     bytes
 }
 

@@ -23,7 +23,8 @@ macro_rules! saturate {
         const END: $float = (<$int>::MAX as u128 + 1) as $float;
         let raised = if $x > LOW { $x } else { LOW };
         let inside = if raised < END.next_down() { raised } else { END.next_down() };
-        let inside = if LOW < 0.0 && $x.is_nan() { 0.0 } else { inside };
+        // Even where `LOW` is zero: on Arm the clamp's instructions let a signalling NaN through.
+        let inside = if $x.is_nan() { 0.0 } else { inside };
         // SAFETY: the value is finite, and in the range of the integer type.
         let whole = unsafe { inside.to_int_unchecked::<$via>() } as $int;
         let has_gaps = <$int>::BITS > <$float>::MANTISSA_DIGITS;
