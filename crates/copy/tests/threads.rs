@@ -20,7 +20,7 @@ fn pool() -> Arc<ThreadPool> {
 }
 
 /// The page faults of the pool's threads. Only writing a new result gives them many.
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(restride_sanitize)))]
 fn faults(pool: &ThreadPool) -> u64 {
     let own = |_: rayon::BroadcastContext<'_>| {
         // SAFETY: all zeros is a valid `rusage`, and the call only fills it in.
@@ -34,7 +34,8 @@ fn faults(pool: &ThreadPool) -> u64 {
 }
 
 /// Fresh pages are faulted in by the thread that writes them, which shows who did the work.
-#[cfg(target_os = "linux")]
+/// A sanitizer has faults of its own.
+#[cfg(all(target_os = "linux", not(restride_sanitize)))]
 fn helpers_write_part_of_a_large_copy() {
     use restride_copy::CopyFrom;
     use restride_copy::view::ViewMut;
@@ -75,7 +76,7 @@ fn copies_use_their_pool_and_start_the_global_one_only_when_they_need_it() {
     transpose(300);
     Tuning::default().with_max_threads(1).scope(|| transpose(2048));
     pool().install(|| transpose(2048));
-    #[cfg(target_os = "linux")]
+    #[cfg(all(target_os = "linux", not(restride_sanitize)))]
     helpers_write_part_of_a_large_copy();
     a_copy_does_not_wait_for_a_busy_pool();
     ThreadPoolBuilder::new().build_global().expect("none of those copies should have started it");
