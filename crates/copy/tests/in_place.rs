@@ -9,7 +9,7 @@ use restride_copy::view::ViewMut;
 use restride_copy::{Conversion, CopyError, CopyFrom, RawDestination, RawSource, Tuning, copy_raw};
 use support::check::noise;
 use support::fenced::{Against, Fenced};
-use support::{layouts, oracle, seeds};
+use support::{layouts, oracle, seeds, tunings};
 
 /// Copies within one buffer of `len` elements, plainly, with a cast, and with a scale for each index.
 fn check(rng: &mut Rng, len: usize, src: &Layout, dst: &Layout) {
@@ -55,6 +55,39 @@ fn symmetries_read_each_element_first() {
             src = if swaps { src.swap_axes(a, b) } else { src.flip(a) }.unwrap();
         }
         check(rng, dst.span().end, &src, &dst);
+    }
+}
+
+#[test]
+#[cfg(not(miri))]
+fn large_squares_exchange_their_tiles() {
+    let types = [DType::U8, DType::I16, DType::I32, DType::I64];
+    for (seed, dtype) in seeds(12).zip(types.into_iter().cycle()) {
+        let (rng, size) = (&mut Rng::with_seed(seed), dtype.size());
+        let side = if size == 1 { 512 } else { 256 } + rng.usize(..70);
+        let pitch = if rng.bool() { side.next_multiple_of(64) } else { side + rng.usize(..3) };
+        let (batch, start) = (rng.usize(1..3), rng.usize(..64));
+        let strides = [side * pitch + 5, pitch, 1].map(|stride| stride as isize);
+        let mut dst = Layout::new([batch, side, side], strides, start).unwrap();
+        // A flip of both axes leaves the exchange as it is, and a flip of one makes it another.
+        for axis in (0..3).filter(|_| rng.u8(..4) == 0) {
+            dst = dst.flip(axis).unwrap();
+        }
+        let mut src = dst.clone().swap_axes(1, 2).unwrap();
+        if seed % 5 == 4 {
+            src = src.flip(rng.usize(..3)).unwrap();
+        }
+        let before = noise(rng, dst.span().end * size);
+        let mut expected = before.clone();
+        oracle::copy(size, (&before, &src), (&mut expected, &dst));
+        for tuning in tunings() {
+            let mut bytes = Fenced::new(&before, Against::End);
+            let base = bytes.as_mut_ptr();
+            let sides = (RawSource::new(base, &src, dtype), RawDestination::new(base, &dst, dtype));
+            // SAFETY: the buffer covers both layouts.
+            tuning.scope(|| unsafe { copy_raw(sides.0, sides.1, &Conversion::plain()) }).unwrap();
+            assert!(*bytes == expected, "{src:?} to {dst:?} as {dtype}, with {tuning:?}");
+        }
     }
 }
 

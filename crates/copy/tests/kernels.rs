@@ -42,7 +42,28 @@ fn rows_that_are_whole_lines_apart_lose_their_rims() {
     check::<4>(view(&[48, 5008], &s![..;-1], &[1, 0]), "transpose");
     check::<4>(view(&[7, 48, 11, 36], &[], &[2, 0, 3, 1]), "transpose");
     check::<8>(view(&[264, 320], &s![.., ..;-1], &[1, 0]), "transpose");
-    check_on::<16>(Tier::Avx512, view(&[132, 140], &[], &[1, 0]), "transpose");
+    check_on::<16>(Tier::Avx512, view(&[132, 140], &[], &[1, 0]), "gather");
+}
+
+#[test]
+fn columns_that_are_whole_lines_apart_stream_from_registers() {
+    fn check<const N: usize>(src: Layout) {
+        let mut shape = src.shape().to_vec();
+        let height = std::mem::replace(shape.last_mut().unwrap(), 320);
+        let dst = view(&shape, &s![..., ..height], &Vec::from_iter(0..shape.len()));
+        if let Ok(tuning) = Tuning::default().with_tier(Tier::Avx2) {
+            let (_, tuning) = tuning.candidates().find(|(name, _)| *name == "through").unwrap();
+            let plan = tuning.scope(|| Plan::<[u8; N]>::copy(&src, &dst)).unwrap().to_string();
+            assert!(plan.ends_with("streamed from registers"), "{plan}");
+        }
+        for seed in seeds(6) {
+            check_move::<N>(&mut Rng::with_seed(seed), &src, &dst);
+        }
+    }
+    check::<1>(view(&[320, 131], &[], &[1, 0]));
+    check::<2>(view(&[75, 3, 67], &s![..;-1], &[1, 2, 0]));
+    check::<4>(view(&[301, 45], &s![.., ..;-1], &[1, 0]));
+    check::<8>(view(&[19, 1101], &[], &[1, 0]));
 }
 
 #[test]
@@ -109,6 +130,22 @@ fn channels_are_shuffled_in_direct_loops() {
     check::<2>(view(&[2, 20_003], &[], &[1, 0]), "shuffle 2 to 2");
     check::<1>(view(&[20_003, 4], &s![.., ..3], &[0, 1]), "shuffle 4 to 3");
     check::<1>(view(&[31, 1003, 3], &s![.., ..;-1], &[0, 1, 2]), "shuffle 2 to 2");
+}
+
+#[test]
+fn channels_stream_from_registers() {
+    let (_, through) = Tuning::default().candidates().last().unwrap();
+    for src in [view(&[20_032, 3], &[], &[1, 0]), view(&[4, 20_003], &[], &[1, 0])] {
+        let dst = Layout::row_major(src.shape()).unwrap();
+        if let Ok(tuning) = through.with_tier(Tier::Avx512) {
+            let plan = tuning.scope(|| Plan::<f32>::copy(&src, &dst)).unwrap().to_string();
+            assert!(plan.ends_with("streamed from registers"), "{plan}");
+        }
+        for seed in seeds(3) {
+            check_move::<1>(&mut Rng::with_seed(seed), &src, &dst);
+            check_move::<4>(&mut Rng::with_seed(seed), &src, &dst);
+        }
+    }
 }
 
 #[test]

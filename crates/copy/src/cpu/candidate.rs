@@ -1,6 +1,7 @@
 //! The ways to tile and store a copy. Each is the fastest on some processor, for some copies.
 
-use super::machine::LINE;
+use super::machine::{LINE, Machine};
+use crate::tier::Tier;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Candidate {
@@ -8,14 +9,14 @@ pub enum Candidate {
     Direct,
     /// Straight to the destination, with the lines of both sides asked for ahead of time.
     Prefetched,
-    /// As `Prefetched`, but through a stage, so that the destination is written in order.
-    Staged,
+    /// As `Prefetched`, in vectors of 32 bytes. Those of 64 cost Skylake a quarter of its clock.
+    Narrow,
     /// Past the cache, in runs of 2 lines, which leaves long runs to the source.
-    StreamLow,
-    /// Past the cache, in runs of 4 lines.
     Stream,
-    /// Past the cache, in runs of 16 lines.
+    /// Past the cache, in runs of 8 lines.
     StreamTall,
+    /// Past the cache, straight from the registers of a transpose or a shuffle.
+    Through,
 }
 
 /// The size of a tile in bytes: of its runs on each side, and the most of the whole.
@@ -30,41 +31,43 @@ impl Candidate {
     pub const ALL: [Self; 6] = [
         Self::Direct,
         Self::Prefetched,
-        Self::Staged,
+        Self::Narrow,
         Self::Stream,
-        Self::StreamLow,
         Self::StreamTall,
+        Self::Through,
     ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Direct => "direct",
             Self::Prefetched => "prefetched",
-            Self::Staged => "staged",
-            Self::StreamLow => "stream low",
+            Self::Narrow => "narrow",
             Self::Stream => "stream",
             Self::StreamTall => "stream tall",
+            Self::Through => "through",
         }
     }
 
     pub fn streams(self) -> bool {
-        matches!(self, Self::StreamLow | Self::Stream | Self::StreamTall)
+        matches!(self, Self::Stream | Self::StreamTall | Self::Through)
     }
 
-    /// Whether it has anything to add where both sides run the same way.
-    pub fn suits_parallel_sides(self) -> bool {
-        matches!(self, Self::Direct | Self::Prefetched | Self::Stream)
+    /// As much of a machine as it uses.
+    pub fn machine(self, machine: Machine) -> Machine {
+        match (self, machine.tier) {
+            (Self::Narrow, Tier::Avx512) => Machine::new(Tier::Avx2),
+            _ => machine,
+        }
     }
 
     /// Its tile, where the two sides run across each other.
     pub fn goal(self) -> Goal {
         let (lines, most) = match self {
             Self::Direct => return Goal { dst: 16 * LINE, src: 8 * LINE, most: 128 << 10 },
-            Self::Prefetched => (16, 48 << 10),
-            Self::Staged => (8, 64 << 10),
-            Self::StreamLow => (2, 128 << 10),
-            Self::Stream => (4, 128 << 10),
-            Self::StreamTall => (16, 128 << 10),
+            Self::Prefetched | Self::Narrow => (16, 48 << 10),
+            Self::Stream => (2, 128 << 10),
+            Self::StreamTall => (8, 128 << 10),
+            Self::Through => (16, 512 << 10),
         };
         Goal { dst: lines * LINE, src: 64 * LINE, most }
     }

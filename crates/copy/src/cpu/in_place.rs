@@ -10,6 +10,8 @@ use restride_layout::Layout;
 use super::apart::{copy_apart, through_temporary};
 use super::checked::check_request;
 use super::machine::SCRATCH;
+use super::plan::Squares;
+use super::run::transpose_squares;
 use super::sides::{Sides, Temporary};
 use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
 use crate::error::Result;
@@ -124,6 +126,13 @@ fn mirrored(range: &Range<usize>, len: usize) -> Range<usize> {
 /// held aside.
 unsafe fn rearrange(request: &Request<'_>, sides: Sides, axes: &[Along]) -> Result<()> {
     let copy = Boxwise::new(request, sides);
+    if request.cast.is_none()
+        && let Some(squares) = Squares::new(&request.nest(), copy.tuning.machine)
+    {
+        // SAFETY: the matrices are the destination, whose elements are also the source's.
+        unsafe { transpose_squares(&squares, sides.dst) };
+        return Ok(());
+    }
     let cuts = SymmetricCuts::new(request.dst, axes, copy.room());
     let mut temporary = Temporary::new(cuts.most_len() * request.sizes.dst)?;
     let mut passing = Temporary::new(cuts.most_len() * request.sizes.dst)?;

@@ -72,7 +72,9 @@ impl Job {
         let is_small = traffic < TRIED_TRAFFIC.min(tuning.stream_threshold)
             && traffic / 2 < tuning.bytes_per_thread
             && !matches!(tuning.choice, Choice::Forced(_));
-        let route = match is_small || traffic == 0 {
+        // One run on one thread is `memcpy`'s own job.
+        let is_run = nest.axes.is_empty() && converter.is_none() && tuning.choice == Choice::Trial;
+        let route = match is_small || traffic == 0 || is_run && tuning.threads_for(traffic) == 1 {
             true => Route::Small(Schedule::new(&Task {
                 nest: &nest,
                 terms,

@@ -75,22 +75,31 @@ impl Large {
         self.schedules[shape * Candidate::ALL.len() + candidate as usize].get_or_init(|| {
             let slab = self.slabs.as_ref().map(|slabs| slabs.nest(shape));
             let nest = slab.as_ref().unwrap_or(&self.nest);
-            (Schedule::new(&Task { nest, terms: self.terms, candidate }), nest.traffic())
+            let terms = Terms { machine: candidate.machine(self.terms.machine), ..self.terms };
+            (Schedule::new(&Task { nest, terms, candidate }), nest.traffic())
         })
     }
 
     /// The candidates that are worth timing, starting with the likeliest.
     fn entrants(&self) -> SmallVec<[Candidate; Candidate::ALL.len()]> {
+        let Terms { machine, converts, .. } = self.terms;
         let first = self.candidate;
-        let crosses = self.schedule(0, first).0.crosses();
+        let schedule = &self.schedule(0, first).0;
         let is_large = self.nest.traffic() >= CACHED_TRAFFIC.min(self.tuning.bytes_per_thread);
-        let may_stream = is_large && self.terms.machine.tier.streams();
+        let may_stream = is_large && machine.tier.streams();
         let is_worthy = |candidate: &Candidate| {
             let allowed = match self.tuning.choice {
                 Choice::TrialByThreshold => candidate.streams() == first.streams(),
                 _ => may_stream || !candidate.streams(),
             };
-            *candidate != first && allowed && (crosses || candidate.suits_parallel_sides())
+            let differs = match candidate {
+                // A conversion keeps its tier, and with it the slower clock.
+                Candidate::Narrow => !converts && candidate.machine(machine) != machine,
+                Candidate::StreamTall => schedule.crosses(),
+                Candidate::Through => schedule.streams_through(),
+                _ => true,
+            };
+            *candidate != first && allowed && differs
         };
         [first].into_iter().chain(Candidate::ALL.into_iter().filter(is_worthy)).collect()
     }

@@ -17,7 +17,7 @@ use crate::nest::Nest;
 
 /// A candidate gets each of its samples only if it takes less than this many times the best so far.
 /// The first may still pay for what a rival left in the cache.
-const HOPE: [f32; 3] = [f32::INFINITY, 1.6, 1.15];
+const HOPE: [f32; 3] = [f32::INFINITY, 1.4, 1.1];
 const ROUNDS: usize = HOPE.len();
 /// The samples at which a trial starts. The last is also its period from then on.
 const STARTS: [usize; 4] = [0, 128, 1024, 8192];
@@ -125,11 +125,11 @@ mod tests {
     #[test]
     fn the_fastest_wins_and_the_hopeless_are_dropped() {
         let trial = Trial::new();
-        let order = timed(&trial, 100, |c| [500, 100, 0, 0, 90][c as usize]);
+        let order = timed(&trial, 100, |c| [500, 100, 0, 90][c as usize]);
         assert_eq!(order, [Prefetched, Prefetched, Prefetched, Direct, Stream, Stream, Stream]);
         assert_eq!(trial.winner(), Some(Stream));
 
-        assert_eq!(timed(&trial, 100, |c| [95, 100, 0, 0, 120][c as usize]).len(), 8);
+        assert_eq!(timed(&trial, 100, |c| [95, 100, 0, 120][c as usize]).len(), 8);
         assert_eq!(trial.winner(), Some(Direct));
     }
 }

@@ -98,6 +98,9 @@ pub fn tiles(tiles: &Tiles, task: &Task<'_>) -> Verdict {
             require!(matches!(tiles.kernel, Kernel::Gather), !task.terms.converts);
         }
         Stores::Scattered => {}
+        Stores::Through => {
+            require!(tiles.may_stream_through());
+        }
         Stores::Streamed { slots: 0, .. } => return Err("nothing would be fenced"),
         _ => {
             require!(tiles.is_dense());
@@ -167,7 +170,7 @@ fn strips(tiles: &Tiles, tables: &Tables) -> Verdict {
             require!(columns.len() <= tables.staged.len());
             require!(columns.len() * tables.height * tiles.unit <= tiles.strip_bytes);
         }
-        if tiles.stores != Stores::Direct {
+        if tiles.drains() {
             let runs = &tables.runs[runs.clone()];
             let places = |run: &Run| (run.at..run.at + run.len as isize).step_by(column);
             require!(

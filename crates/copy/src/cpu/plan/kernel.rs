@@ -137,6 +137,12 @@ pub struct Pick {
 }
 
 impl Shuffle {
+    /// Whether it is even and each store is one whole vector, given the bytes of a row.
+    pub fn stores_vectors(&self, unit: usize) -> bool {
+        let bytes = self.group * unit;
+        self.even && if self.word.is_some() { bytes.is_multiple_of(LINE) } else { bytes == LANE }
+    }
+
     /// The byte of the source, from the group's first cell, that ends up at `byte` of a store.
     pub fn origin(&self, store: usize, byte: usize) -> Option<isize> {
         let picks = &self.picks[store * self.loads.len()..][..self.loads.len()];

@@ -2,7 +2,7 @@
 
 use super::task::Task;
 use crate::cpu::candidate::Candidate;
-use crate::cpu::machine::{CONVERTED_RUN, FEW_CELLS, LANE, LINE, TRIED_TRAFFIC};
+use crate::cpu::machine::{CACHED_TRAFFIC, CONVERTED_RUN, FEW_CELLS, LANE, LINE, TRIED_TRAFFIC};
 use crate::nest::{Axes, Nest, Offset, Sizes, count};
 use crate::tier::Tier;
 
@@ -19,6 +19,8 @@ pub struct Loops {
     /// Set if the first two loops are a matrix that this tier transposes in whole vectors. The
     /// first is then contiguous in the destination, and the second in the source.
     pub transpose: Option<Tier>,
+    /// Whether that asks for its lines as it goes.
+    pub hints: bool,
 }
 
 impl Loops {
@@ -34,7 +36,9 @@ impl Loops {
             true => sizes.elements(cell) >= CONVERTED_RUN,
             false => cell >= 4 * LINE,
         };
-        let mut loops = Self { axes: Axes::from_slice(axes), cell, sizes, start, transpose: None };
+        let axes_in_order = Axes::from_slice(axes);
+        let mut loops =
+            Self { axes: axes_in_order, cell, sizes, start, transpose: None, hints: false };
         if is_long || axes.is_empty() {
             return Some(loops);
         }
@@ -45,7 +49,8 @@ impl Loops {
             if loops.axes[1].src < 0 {
                 loops.axes[1].flip(&mut loops.start);
             }
-            return Some(Self { transpose: Some(tier), ..loops });
+            let hints = task.nest.traffic() >= CACHED_TRAFFIC;
+            return Some(Self { transpose: Some(tier), hints, ..loops });
         }
         if task.terms.converts && !task.terms.scales && cell > sizes.src {
             loops = Self { axes: task.nest.by_elements().axes, cell: sizes.src, ..loops };

@@ -14,6 +14,7 @@ pub mod rims;
 mod shape;
 mod shuffle;
 mod slabs;
+mod squares;
 mod tables;
 mod task;
 mod tiles;
@@ -22,9 +23,10 @@ mod transpose;
 use std::fmt;
 
 pub use self::footprint::Footprint;
-pub use self::kernel::{Form, Kernel, Shuffle, Transpose};
+pub use self::kernel::{Form, Kernel, Pick, Shuffle, Transpose};
 pub use self::loops::Loops;
 pub use self::slabs::Slabs;
+pub use self::squares::Squares;
 pub use self::tables::{Run, Tables};
 pub use self::task::{Task, Terms};
 pub use self::tiles::{Stores, Tiles};
@@ -53,6 +55,10 @@ impl Schedule {
             assert_eq!(verdict, Ok(()), "{}\n{schedule}", task.nest);
         }
         schedule
+    }
+
+    pub fn streams_through(&self) -> bool {
+        matches!(self, Self::Tiles(tiles) if tiles.may_stream_through())
     }
 
     /// Whether the two sides run across each other, so that the shape of a tile matters.
@@ -84,6 +90,7 @@ impl fmt::Display for Schedule {
         writeln!(f, "tiles    {}", show(&tiles.grid.walk))?;
         let stores = match tiles.stores {
             Stores::Direct => "direct",
+            Stores::Through => "streamed from registers",
             Stores::Cached => "cached",
             Stores::Streamed { .. } => "streamed",
             Stores::Scattered => "scattered",

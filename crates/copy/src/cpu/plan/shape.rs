@@ -35,6 +35,9 @@ pub fn grow<'a>(task: &Task<'a>, proposal: &Proposal) -> (Cutter<'a>, Goal, bool
             true if has_rows => (entries * cell).max(LEAD),
             true if task.terms.converts => LEAD,
             true => 16 * LEAD,
+            false if task.candidate == Candidate::Through && !has_rows && !task.terms.converts => {
+                64 * LEAD
+            }
             false if task.terms.converts && !task.candidate.streams() => 2 * LEAD,
             false => LEAD,
         };

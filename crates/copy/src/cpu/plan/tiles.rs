@@ -3,13 +3,15 @@
 use super::choose;
 use super::footprint::Footprint;
 use super::grid::{Grid, Order};
-use super::kernel::{Kernel, Proposal};
+use super::kernel::{Form, Kernel, Proposal, Transpose};
 use super::shape::{MOST_ENTRIES, assign_roles, grow};
 use super::tables::{Roles, Tables};
 use super::task::Task;
 use crate::cpu::candidate::Candidate;
-use crate::cpu::machine::{CONVERTED_RUN, FIRST_LEVEL_TILE, LINE, LONG_CELL, STRIP};
-use crate::nest::{Axis, Sizes, count};
+use crate::cpu::machine::{
+    CACHED_TRAFFIC, CONVERTED_RUN, FIRST_LEVEL_TILE, LEAD, LINE, LONG_CELL, STRIP,
+};
+use crate::nest::{Axis, Offset, Sizes, count};
 use crate::tier::Tier;
 
 /// The most lines that may be held for the tiles that complete them.
@@ -20,6 +22,8 @@ const MOST_HELD: usize = 6144;
 pub enum Stores {
     /// The kernel writes them itself, or else the conversion does.
     Direct,
+    /// The kernel writes them itself, as whole cache lines that bypass the cache.
+    Through,
     /// From a stage, run by run.
     Cached,
     /// From a stage, as whole cache lines that bypass the cache, which spares reading them first.
@@ -56,8 +60,10 @@ pub struct Tiles {
     pub ahead: [Vec<isize>; 2],
     /// Whether lines are prefetched into the first-level cache, and not the second.
     pub first_level: bool,
-    /// Whether the kernel asks for its own lines of the next tile as it goes, and needs no list.
+    /// Whether the kernel asks for its own lines as it goes, and needs no list.
     pub hints_itself: bool,
+    /// How far ahead it asks, if not by one tile.
+    pub lead: Option<Offset>,
 }
 
 impl Tiles {
@@ -102,12 +108,15 @@ impl Tiles {
             crosses,
             ahead: Default::default(),
             hints_itself: false,
+            lead: None,
             first_level: cutter.bytes() <= FIRST_LEVEL_TILE,
         };
         tiles.stores = tiles.choose_stores(task);
         tiles.order_walk();
-        if task.candidate != Candidate::Direct && !tiles.grid.walk.is_empty() {
+        if tiles.is_paced(task) && !tiles.grid.walk.is_empty() {
             tiles.plan_prefetch();
+        } else if !tiles.is_staged() && nest.traffic() >= CACHED_TRAFFIC {
+            tiles.plan_hints();
         }
         let shapes = (0..tiles.grid.shape_count()).map(|number| tiles.grid.shape(number));
         tiles.tables = shapes.map(|shape| tiles.tables(task, &shape, proposal.block)).collect();
@@ -138,10 +147,36 @@ impl Tiles {
         matches!(self.stores, Stores::Streamed { .. })
     }
 
+    /// Whether finished bytes wait in a stage.
+    #[inline(always)]
+    pub fn drains(&self) -> bool {
+        !matches!(self.stores, Stores::Direct | Stores::Through)
+    }
+
+    /// Whether the kernel stores whole vectors, into columns that are whole lines apart.
+    pub fn may_stream_through(&self) -> bool {
+        let suits = match &self.kernel {
+            Kernel::Transpose(Transpose { form: Form::Square, tier, .. }) => {
+                let mut walk = self.grid.walk.iter();
+                tier.lanes() > 1 && walk.all(|axis| axis.dst % self.cell as isize == 0)
+            }
+            Kernel::Shuffle(shuffle) => shuffle.stores_vectors(self.unit) && self.tier.streams(),
+            _ => false,
+        };
+        let mut columns = self.roles.columns(&self.grid.shape).iter();
+        let is_even = columns.all(|axis| axis.dst % LINE as isize == 0);
+        suits && is_even && self.is_dense() && !self.converts_after
+    }
+
+    /// Whether the lines of the next tile are asked for, strip by strip.
+    fn is_paced(&self, task: &Task<'_>) -> bool {
+        task.candidate != Candidate::Direct && self.stores != Stores::Through
+    }
+
     /// Whether the kernel writes a stage, and not the destination.
     #[inline(always)]
     pub fn is_staged(&self) -> bool {
-        self.converts_after || self.stores != Stores::Direct
+        self.converts_after || self.drains()
     }
 
     /// The bytes of one row of one column, in the stage that the kernel writes.
@@ -165,7 +200,7 @@ impl Tiles {
 
     /// Where the sides cross, goes along the source first, and then on along the destination.
     fn order_walk(&mut self) {
-        let streams = self.streams();
+        let streams = self.streams() || self.stores == Stores::Through;
         let (Some(&onward), true) = (self.grid.walk.first(), self.crosses) else { return };
         let nearest = self.grid.walk.iter().copied().min_by_key(|axis| axis.nearness());
         let sweep = nearest.filter(|axis| axis.len.saturating_mul(self.runs().1) <= MOST_HELD);
@@ -179,14 +214,13 @@ impl Tiles {
         if !self.is_dense() {
             return if task.terms.converts { Stores::Scattered } else { Stores::Direct };
         }
-        if task.candidate.streams() && self.tier.streams() && run >= 2 * LINE {
+        if task.candidate == Candidate::Through && self.may_stream_through() {
+            return Stores::Through;
+        }
+        if task.candidate.streams() && self.tier.streams() && 2 * run >= 3 * LINE {
             return Stores::Streamed { slots: 0, slots_apart: 0 };
         }
-        let staged = task.candidate == Candidate::Staged && !self.converts_after;
-        match staged || self.converts_after && column < CONVERTED_RUN {
-            true => Stores::Cached,
-            false => Stores::Direct,
-        }
+        if self.converts_after && column < CONVERTED_RUN { Stores::Cached } else { Stores::Direct }
     }
 
     /// Gives the runs of each tile their slots, until the walk comes back to continue them.
@@ -211,8 +245,7 @@ impl Tiles {
             Kernel::Gather | Kernel::Transpose(_) => true,
         };
         let mut tables = Tables::new(shape, self.roles, row_table);
-        let is_paced = task.candidate != Candidate::Direct;
-        if !is_paced && !self.is_staged() {
+        if !self.is_paced(task) && !self.is_staged() {
             return tables;
         }
 
@@ -227,11 +260,26 @@ impl Tiles {
             let pitch = (height * self.staged_unit()) as isize;
             tables.staged = (0..tables.strip_width() as isize).map(|i| i * pitch).collect();
         }
-        if self.stores != Stores::Direct {
+        if self.drains() {
             tables.list_runs(height * self.sizes.converted(self.unit), self.is_dense());
         }
         tables.pace = self.ahead.each_ref().map(|lines| lines.len().div_ceil(tables.strips.len()));
         tables
+    }
+
+    /// Lets a kernel that can do so ask for lines a little further along its own rows.
+    fn plan_hints(&mut self) {
+        match &self.kernel {
+            Kernel::Transpose(Transpose { form: Form::Square, tier, .. }) => {
+                self.hints_itself = tier.lanes() > 1;
+            }
+            Kernel::Shuffle(shuffle) if shuffle.even => {
+                let rows = self.grid.shape[self.roles.pixel];
+                let trips = LEAD / (self.unit * shuffle.planes);
+                self.lead = Some(Offset::default().moved(rows, trips as isize));
+            }
+            _ => {}
+        }
     }
 
     /// Decides who asks for the lines of the next tile, and lists those that need a list.

@@ -13,7 +13,7 @@ pub fn propose(task: &Task<'_>) -> Option<Proposal> {
     let (axes, cell) = (&task.nest.axes[..], task.nest.cell);
     let widened =
         matches!(cell, 3 | 6) && task.terms.machine.tier.shuffles() && task.terms.gaps_readable;
-    if !(widened || matches!(cell, 1 | 2 | 4 | 8 | 16)) {
+    if !(widened || matches!(cell, 1 | 2 | 4 | 8)) {
         return None;
     }
     let nearest = (1..axes.len()).min_by_key(|&i| axes[i].nearness())?;

@@ -37,7 +37,7 @@ pub fn compile(tiles: &Tiles, tables: &Tables, dst: *mut u8) -> Drain {
         }
         Stores::Streamed { .. } => tiles.tier.compile::<Streamed>(),
         Stores::Scattered => scattered,
-        Stores::Direct | Stores::Cached => tiles.tier.compile::<Cached>(),
+        Stores::Direct | Stores::Through | Stores::Cached => tiles.tier.compile::<Cached>(),
     }
 }
 

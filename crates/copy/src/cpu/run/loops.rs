@@ -2,7 +2,7 @@
 
 use super::buffers::Buffers;
 use super::cells::move_block;
-use super::convert::{Chunk, Converter};
+use super::convert::Chunk;
 use super::kernels::compile_matrix;
 use crate::cpu::machine::CONVERTED_RUN;
 use crate::cpu::plan::Loops;
@@ -16,8 +16,8 @@ pub unsafe fn run(loops: &Loops, buffers: &Buffers<'_>) {
         return;
     }
     let [inner, second] = [0, 1].map(|i| loops.axes.get(i).copied().unwrap_or(Axis::ONCE));
-    let strided =
-        buffers.converter.filter(|_| loops.cell == loops.sizes.src).and_then(Converter::strided);
+    let converter = buffers.converter.filter(|_| loops.cell == loops.sizes.src);
+    let strided = converter.and_then(|converter| converter.strided(inner.len * second.len));
     let mut cursor = Cursor::new(loops.axes.get(2..).unwrap_or_default(), loops.start, 0);
     loop {
         // SAFETY: the caller's contract.
@@ -25,7 +25,9 @@ pub unsafe fn run(loops: &Loops, buffers: &Buffers<'_>) {
             let src = buffers.src.offset(cursor.at.src);
             let dst = buffers.dst.offset(cursor.at.dst);
             match (loops.transpose, buffers.converter, strided) {
-                (Some(tier), ..) => compile_matrix(tier, loops.cell)((src, dst, &inner, &second)),
+                (Some(tier), ..) => {
+                    compile_matrix(tier, loops.cell)((src, dst, &inner, &second, loops.hints));
+                }
                 (_, None, _) => move_block(src, dst, loops.cell, inner, second),
                 (.., Some(strided)) => strided(src, dst, &inner, &second),
                 _ => convert_block(loops, buffers, src, dst, inner, second),

@@ -8,12 +8,14 @@ mod drain;
 mod indexed;
 mod kernels;
 mod loops;
+mod squares;
 mod stream;
 mod tiles;
 
 pub use self::buffers::Buffers;
 pub use self::convert::{ChangeFinder, Converter};
 pub use self::indexed::run_indexed;
+pub use self::squares::transpose_squares;
 use super::plan::Schedule;
 
 /// # Safety

@@ -15,6 +15,7 @@ use super::kernels::{self, Step};
 use super::stream::{Finish, Line, Streamer};
 use crate::cpu::machine::LINE;
 use crate::cpu::plan::{Stores, Tiles};
+use crate::cpu::simd::fence;
 use crate::nest::Cursor;
 
 /// Where the kernel's output waits to be converted, and two places where strips wait to drain.
@@ -29,7 +30,7 @@ impl Stages {
     fn new(tiles: &Tiles, memory: &mut Vec<MaybeUninit<Line>>) -> Self {
         let lines = |needed: bool, bytes: usize| if needed { bytes.div_ceil(LINE) + 1 } else { 0 };
         let before = lines(tiles.converts_after, tiles.strip_bytes);
-        let after = lines(tiles.stores != Stores::Direct, tiles.sizes.converted(tiles.strip_bytes));
+        let after = lines(tiles.drains(), tiles.sizes.converted(tiles.strip_bytes));
         memory.reserve_exact(before + 2 * after + usize::from(after > 0));
         if let Stores::Streamed { .. } = tiles.stores {
             memory.resize(memory.capacity(), MaybeUninit::zeroed());
@@ -44,7 +45,11 @@ impl Stages {
 /// # Safety
 /// C1 and C2, for the task that the tiles were planned for.
 pub unsafe fn run(tiles: &Tiles, buffers: &Buffers<'_>) {
-    let fill = kernels::compile(tiles, buffers.converter.is_some());
+    let fill = kernels::compile(
+        tiles,
+        buffers.converter.is_some(),
+        buffers.dst.wrapping_offset(tiles.grid.start.dst),
+    );
     let mut memory = Vec::new();
     let mut stages = Stages::new(tiles, &mut memory);
     let (slots, slots_apart) = match tiles.stores {
@@ -52,7 +57,7 @@ pub unsafe fn run(tiles: &Tiles, buffers: &Buffers<'_>) {
         _ => (0, 0),
     };
     let mut streamer = Streamer::new(slots);
-    let is_drained = tiles.stores != Stores::Direct;
+    let is_drained = tiles.drains();
     let mut pending: Option<(Drain, Backlog<'_>)> = None;
 
     let mut cursor = Cursor::new(&tiles.grid.walk, tiles.grid.start, 0);
@@ -72,7 +77,9 @@ pub unsafe fn run(tiles: &Tiles, buffers: &Buffers<'_>) {
         let drain = drain::compile(tiles, tables, dst);
         let mut step = Step::new(tiles, tables, buffers, src, dst);
         let mut lead = 0;
-        if tiles.hints_itself {
+        if let Some(lead) = tiles.lead {
+            step.lead = lead;
+        } else if tiles.hints_itself {
             lead = writing.base.addr().wrapping_sub(dst.addr()) as isize;
             step.lead.src = reading.base.addr().wrapping_sub(src.addr()) as isize;
             step.lead.dst = if tiles.is_staged() { 0 } else { lead };
@@ -127,5 +134,8 @@ pub unsafe fn run(tiles: &Tiles, buffers: &Buffers<'_>) {
         if slots > 0 {
             tiles.tier.compile::<Finish>()(streamer);
         }
+    }
+    if tiles.stores == Stores::Through {
+        fence();
     }
 }

@@ -70,7 +70,7 @@ pub trait Vector: Copy {
 
     /// Loads the bytes whose bits are set in `mask`, and touches no others. The rest are zero.
     ///
-    /// This and the next two are single instructions only in AVX-512, and other tiers do not use
+    /// This and the next three are single instructions only in AVX-512, and other tiers do not use
     /// them. These bodies define them, and are its model.
     unsafe fn load_masked(from: *const u8, mask: u64) -> Self {
         let mut bytes = [0; LINE];
@@ -105,6 +105,19 @@ pub trait Vector: Copy {
                 result[at..][..WORD].copy_from_slice(&source[pick..][..WORD]);
             }
             Self::load(result.as_ptr())
+        }
+    }
+
+    /// The words that `indices` names, among those of this vector and then of `other`.
+    unsafe fn permute_pair<const WORD: usize>(self, other: Self, indices: Self) -> Self {
+        let mut picks = [0; LINE];
+        // SAFETY: the array has room for a vector.
+        unsafe {
+            indices.store(picks.as_mut_ptr());
+            let is_other = |word: &usize| usize::from(picks[word * WORD]) * WORD & LINE != 0;
+            let all = u64::MAX >> (LINE - LINE / WORD);
+            let others = bits(all).filter(is_other).fold(0, |mask, word| mask | 1 << word);
+            self.permute::<WORD>(all, self, indices).permute::<WORD>(others, other, indices)
         }
     }
 }

@@ -291,4 +291,13 @@ impl Vector for Avx512 {
             _ => _mm512_mask_permutexvar_epi32(self.0, mask as u16, indices.0, from.0),
         })
     }
+
+    #[inline(always)]
+    unsafe fn permute_pair<const WORD: usize>(self, other: Self, indices: Self) -> Self {
+        Self(match WORD {
+            1 => _mm512_permutex2var_epi8(self.0, indices.0, other.0),
+            2 => _mm512_permutex2var_epi16(self.0, indices.0, other.0),
+            _ => _mm512_permutex2var_epi32(self.0, indices.0, other.0),
+        })
+    }
 }

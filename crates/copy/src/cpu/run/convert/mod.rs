@@ -10,7 +10,7 @@ mod x86;
 
 use std::fmt;
 
-use restride_dtype::DType;
+use restride_dtype::{DType, Kind};
 use restride_layout::Layout;
 
 use self::casts::{BLOCK, CastLoop, Strided};
@@ -101,10 +101,14 @@ impl Converter {
         }
     }
 
-    /// The loop that converts elements wherever they lie, unless they are scaled.
+    /// The loop that converts `len` elements wherever they lie, unless collecting them is faster.
     #[inline(always)]
-    pub fn strided(&self) -> Option<Strided> {
-        if let Method::Plain(cast) = &self.method { Some(cast.strided) } else { None }
+    pub fn strided(&self, len: usize) -> Option<Strided> {
+        let Method::Plain(cast) = &self.method else { return None };
+        // Saturating one float takes a dozen instructions, and so does saturating a vector.
+        let saturates = self.from.kind() == Kind::Float
+            && matches!(self.to.kind(), Kind::Signed | Kind::Unsigned);
+        (!saturates || len < 4 * BLOCK).then_some(cast.strided)
     }
 
     #[inline(always)]

@@ -7,9 +7,9 @@
 //! ```
 
 use super::step::{Fill, Step};
-use crate::cpu::machine::LANE;
-use crate::cpu::plan::Shuffle;
-use crate::cpu::simd::{Routine, Vector, prefetch};
+use crate::cpu::machine::{LANE, LINE};
+use crate::cpu::plan::{Pick, Shuffle, Stores};
+use crate::cpu::simd::{Routine, Vector, prefetch, unroll};
 use crate::tier::Tier;
 
 pub fn compile(kernel: &Shuffle, tier: Tier) -> Fill {
@@ -44,7 +44,9 @@ impl<const LOADS: usize, const STORES: usize, const WORD: usize> Routine
         let stride = step.tiles.grid.shape[step.tiles.roles.pixel].src;
         let block = kernel.group * if WORD == 0 { V::LANES } else { 1 };
         let (src_pitch, dst_pitch) = (stride * kernel.group as isize, unit * kernel.group);
-        debug_assert!(height >= block);
+        let (is_full, streams) =
+            (kernel.stores_vectors(unit), step.tiles.stores == Stores::Through);
+        debug_assert!(height >= block && (is_full || !streams));
 
         let mut loads = *kernel.loads.first_chunk::<LOADS>().expect("the kernel has these loads");
         let mut stores =
@@ -57,12 +59,9 @@ impl<const LOADS: usize, const STORES: usize, const WORD: usize> Routine
         // the rows.
         unsafe {
             let zero = V::splat(&[0; LANE]);
-            let (mut indices, mut masks) = ([[zero; LOADS]; STORES], [[0; LOADS]; STORES]);
-            for i in 0..STORES {
-                for j in 0..LOADS {
-                    indices[i][j] = V::load(picks[i][j].indices.as_ptr());
-                    masks[i][j] = picks[i][j].mask;
-                }
+            let mut recipes = [[zero; LOADS]; STORES];
+            for (recipe, picks) in recipes.iter_mut().zip(picks) {
+                *recipe = Self::recipe(picks);
             }
             for (src, targets) in step.segments() {
                 pacer.ask_for(height * unit * kernel.planes);
@@ -70,9 +69,15 @@ impl<const LOADS: usize, const STORES: usize, const WORD: usize> Routine
                 for (out, store) in outs.iter_mut().zip(&stores) {
                     *out = out.wrapping_offset(targets[store.plane] + store.at);
                 }
-                let mut top = 0;
+                // The last block steps back, and overlaps the one before.
+                let last = (height - block) * unit;
+                let (mut src, last_src) = (src, src.offset((height - block) as isize * stride));
+                let mut at = 0;
+                // The second block steps back too, so that those after it store aligned vectors.
+                let aligns = |rows: &usize| (outs[0].addr() + rows * unit).is_multiple_of(V::BYTES);
+                let most = if is_full && height >= 16 * block { block } else { 0 };
+                let mut rows = (1..most).find(aligns).unwrap_or(block);
                 loop {
-                    let (src, at) = (src.offset(top as isize * stride), top * unit);
                     let mut windows = [zero; LOADS];
                     for (window, load) in windows.iter_mut().zip(&loads) {
                         let from = src.offset(load.at);
@@ -83,29 +88,81 @@ impl<const LOADS: usize, const STORES: usize, const WORD: usize> Routine
                         };
                     }
                     for i in 0..STORES {
-                        let mut result = zero;
-                        for j in 0..LOADS {
-                            result = match WORD {
-                                0 => result.or(windows[j].shuffle(indices[i][j])),
-                                _ => result.permute::<WORD>(masks[i][j], windows[j], indices[i][j]),
-                            };
+                        let (result, to) = (Self::mix(windows, recipes[i]), outs[i].add(at));
+                        if !streams {
+                            prefetch::<1>(to.wrapping_offset(stores[i].hint));
                         }
-                        let to = outs[i].add(at);
-                        prefetch::<1>(to.wrapping_offset(stores[i].hint));
                         match WORD {
+                            _ if streams && to.addr().is_multiple_of(V::BYTES) => result.stream(to),
                             0 if dst_pitch == LANE => result.store(to),
                             0 => result.store_lanes(|lane| to.add(lane * dst_pitch)),
                             _ => result.store_masked(to, stores[i].mask),
                         }
                     }
-                    // The last block steps back, and overlaps the one before.
-                    if top + block == height {
-                        break;
+                    (src, at) = (src.wrapping_offset(rows as isize * stride), at + rows * unit);
+                    rows = block;
+                    if at > last {
+                        if at == height * unit {
+                            break;
+                        }
+                        (src, at) = (last_src, last);
                     }
-                    top = (top + block).min(height - block);
                 }
             }
         }
         pacer.ask_all();
+    }
+}
+
+impl<const LOADS: usize, const STORES: usize, const WORD: usize> Even<LOADS, STORES, WORD> {
+    /// What [`mix`](Self::mix) needs for one store. Lanes take the indices into each window. Whole
+    /// vectors take indices into a pair of windows, and then which bytes are of the second pair.
+    #[inline(always)]
+    unsafe fn recipe<V: Vector>(picks: &[Pick; LOADS]) -> [V; LOADS] {
+        // SAFETY: the caller vouches for the tier, and a pick has a whole vector of indices.
+        unsafe {
+            let zero = V::splat(&[0; LANE]);
+            let mut recipe = [zero; LOADS];
+            for (j, pick) in picks.iter().enumerate() {
+                let indices = V::load(pick.indices.as_ptr());
+                if WORD == 0 {
+                    recipe[j] = indices;
+                    continue;
+                }
+                let own = zero.permute::<WORD>(pick.mask, V::splat(&[0xff; LANE]), zero);
+                let window = V::splat(&[(j % 2 * LINE / WORD) as u8; LANE]);
+                recipe[0] = own.select(indices.or(window), recipe[0]);
+                if j >= 2 {
+                    recipe[1] = recipe[1].or(own);
+                }
+            }
+            recipe
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn mix<V: Vector>(windows: [V; LOADS], recipe: [V; LOADS]) -> V {
+        // SAFETY: the caller vouches for the tier.
+        unsafe {
+            if WORD == 0 {
+                let mut result = windows[0].shuffle(recipe[0]);
+                unroll!(j < LOADS - 1, {
+                    result = result.or(windows[j + 1].shuffle(recipe[j + 1]))
+                });
+                return result;
+            }
+            let mut pairs = [windows[0]; 2];
+            for (pair, windows) in pairs.iter_mut().zip(windows.chunks(2)) {
+                *pair = match *windows {
+                    [first, second] => first.permute_pair::<WORD>(second, recipe[0]),
+                    _ => pair.permute::<WORD>(
+                        u64::MAX >> (LINE - LINE / WORD),
+                        windows[0],
+                        recipe[0],
+                    ),
+                };
+            }
+            if LOADS > 2 { recipe[1].select(pairs[1], pairs[0]) } else { pairs[0] }
+        }
     }
 }

@@ -4,16 +4,18 @@ mod columns;
 mod even;
 mod shuffle;
 mod step;
+mod through;
 mod transpose;
 
 pub use self::columns::convert_after;
 pub use self::step::{Fill, Step};
 pub use self::transpose::compile_matrix;
 use super::cells::with_mover;
-use crate::cpu::plan::{Kernel, Tiles};
+use crate::cpu::plan::{Kernel, Stores, Tiles};
 
+/// The kernel of tiles of which one starts at `dst`.
 #[inline]
-pub fn compile(tiles: &Tiles, converts: bool) -> Fill {
+pub fn compile(tiles: &Tiles, converts: bool, dst: *const u8) -> Fill {
     match &tiles.kernel {
         Kernel::Run if converts => columns::convert,
         Kernel::Run => tiles.tier.compile::<columns::Run>(),
@@ -21,6 +23,9 @@ pub fn compile(tiles: &Tiles, converts: bool) -> Fill {
         Kernel::Gather => with_mover::<columns::Gather>(tiles.cell),
         Kernel::Shuffle(kernel) if kernel.even => even::compile(kernel, tiles.tier),
         Kernel::Shuffle(kernel) => shuffle::compile(kernel, tiles.tier),
+        Kernel::Transpose(kernel) if tiles.stores == Stores::Through => {
+            through::compile(*kernel, dst)
+        }
         Kernel::Transpose(kernel) => transpose::compile(*kernel),
     }
 }

@@ -8,7 +8,7 @@ use std::hint::black_box;
 use super::step::{Fill, Step, blocks};
 use crate::cpu::machine::{LANE, LINE};
 use crate::cpu::plan::{Form, Kernel, Transpose};
-use crate::cpu::simd::{Routine, Vector, unroll};
+use crate::cpu::simd::{Routine, Vector, prefetch, unroll};
 use crate::nest::Axis;
 use crate::tier::Tier;
 
@@ -18,14 +18,12 @@ pub fn compile(Transpose { form, tier, cell, .. }: Transpose) -> Fill {
         (Form::Square, 2) => tier.compile::<Square<2, 8>>(),
         (Form::Square, 4) => tier.compile::<Square<4, 4>>(),
         (Form::Square, 8) => tier.compile::<Square<8, 2>>(),
-        (Form::Square, 16) => tier.compile::<Square<16, 1>>(),
         (Form::Tall, 1) => tier.compile::<Tall<1, 1, 16>>(),
         (Form::Tall, 2) => tier.compile::<Tall<2, 2, 8>>(),
         (Form::Tall, 3) => tier.compile_shuffling::<Tall<3, 4, 4>>(),
         (Form::Tall, 4) => tier.compile::<Tall<4, 4, 4>>(),
         (Form::Tall, 6) => tier.compile_shuffling::<Tall<6, 8, 2>>(),
         (Form::Tall, 8) => tier.compile::<Tall<8, 8, 2>>(),
-        (Form::Tall, 16) => tier.compile::<Tall<16, 16, 1>>(),
         (Form::Wide, 1) => tier.compile::<Wide<1, 16>>(),
         (Form::Wide, 2) => tier.compile::<Wide<2, 8>>(),
         (Form::Wide, 4) => tier.compile::<Wide<4, 4>>(),
@@ -69,7 +67,7 @@ fn stride(step: &Step<'_>) -> usize {
 /// for each group of N rows:  load them whole, and transpose within the lanes
 /// for each i below N:        exchange lanes between vector i of each group, and store them whole
 /// ```
-struct Square<const CELL: usize, const N: usize>;
+pub struct Square<const CELL: usize, const N: usize>;
 
 impl<const CELL: usize, const N: usize> Routine for Square<CELL, N> {
     type Args<'a> = &'a Step<'a>;
@@ -85,13 +83,15 @@ impl<const CELL: usize, const N: usize> Routine for Square<CELL, N> {
             for (src, targets) in step.segments() {
                 for left in blocks(0..targets.len(), side) {
                     let (src, targets) = (src.wrapping_add(left * CELL), &targets[left..][..side]);
+                    let row = |i: usize| src.wrapping_offset(rows[i]);
+                    let column = |i: usize| out.wrapping_offset(targets[i]);
+                    if step.tiles.hints_itself {
+                        Self::hint::<V>(row, column);
+                    }
                     // SAFETY: the contract of `Step`, and the block lies inside the segment.
                     unsafe {
-                        Self::block::<V>(
-                            |i| src.offset(rows[i]),
-                            |i| out.offset(targets[i]),
-                            || pacer.ask_for(N * V::BYTES),
-                        )
+                        let store = |i, vector: V| vector.store(column(i));
+                        Self::block::<V>(row, store, || pacer.ask_for(N * V::BYTES));
                     }
                 }
             }
@@ -101,13 +101,21 @@ impl<const CELL: usize, const N: usize> Routine for Square<CELL, N> {
 }
 
 impl<const CELL: usize, const N: usize> Square<CELL, N> {
+    /// Asks for the lines that a block will store, which would else be fetched one after the other,
+    /// and for those that a later block will load.
     #[inline(always)]
-    unsafe fn block<V: Vector>(
+    fn hint<V: Vector>(row: impl Fn(usize) -> *const u8, column: impl Fn(usize) -> *mut u8) {
+        (0..N * V::LANES).for_each(|i| prefetch::<1>(column(i).wrapping_add(V::BYTES - 1)));
+        (0..N * V::LANES).for_each(|i| prefetch::<1>(row(i).wrapping_add(2 * LINE)));
+    }
+
+    #[inline(always)]
+    pub unsafe fn block<V: Vector>(
         row: impl Fn(usize) -> *const u8,
-        column: impl Fn(usize) -> *mut u8,
+        store: impl Fn(usize, V),
         mut before_group: impl FnMut(),
     ) {
-        // SAFETY: the caller vouches for a vector at each row and at each column.
+        // SAFETY: the caller vouches for a vector at each row.
         unsafe {
             let mut groups = [std::mem::MaybeUninit::<[V; N]>::uninit(); 4];
             for (lane, group) in groups[..V::LANES].iter_mut().enumerate() {
@@ -120,16 +128,15 @@ impl<const CELL: usize, const N: usize> Square<CELL, N> {
             for i in 0..N {
                 let group = |lane: usize| groups[lane % V::LANES].assume_init_ref()[i];
                 let columns = V::transpose_lanes([group(0), group(1), group(2), group(3)]);
-                for (lane, vector) in columns[..V::LANES].iter().enumerate() {
-                    vector.store(column(lane * N + i));
-                }
+                unroll!(lane < V::LANES, { store(lane * N + i, columns[lane % 4]) });
             }
         }
     }
 }
 
-/// A matrix with no tables: its source, its destination, and the loops down it and across it.
-pub type Matrix<'a> = (*const u8, *mut u8, &'a Axis, &'a Axis);
+/// A matrix with no tables: its source, its destination, the loops down it and across it, and
+/// whether to ask for its lines.
+pub type Matrix<'a> = (*const u8, *mut u8, &'a Axis, &'a Axis, bool);
 
 /// The function that transposes a [`Matrix`] of at least one square block. It needs C1 and C2.
 #[inline]
@@ -151,24 +158,23 @@ impl<const CELL: usize, const N: usize> Routine for Untabled<CELL, N> {
     type Args<'a> = Matrix<'a>;
 
     #[inline(always)]
-    unsafe fn run<V: Vector>((src, dst, &down, &across): Matrix<'_>) {
+    unsafe fn run<V: Vector>((src, dst, &down, &across, hints): Matrix<'_>) {
         let side = N * V::LANES;
         debug_assert!(down.len.min(across.len) >= side);
         let band = across.len.div_ceil(across.len.div_ceil(BAND)).next_multiple_of(side);
         for first in blocks(0..across.len, band) {
             for top in blocks(0..down.len, side) {
                 for left in blocks(first..across.len.min(first + band), side) {
-                    // SAFETY: the caller vouches for the matrix, and the block lies inside it.
-                    unsafe {
-                        let src = src.offset(top as isize * down.src).add(left * CELL);
-                        let dst = dst.offset(left as isize * across.dst).add(top * CELL);
-                        let row = |i: usize| src.offset(i as isize * down.src);
-                        Square::<CELL, N>::block::<V>(
-                            row,
-                            |i| dst.offset(i as isize * across.dst),
-                            || (),
-                        );
+                    let src = src.wrapping_offset(top as isize * down.src + (left * CELL) as isize);
+                    let dst =
+                        dst.wrapping_offset(left as isize * across.dst + (top * CELL) as isize);
+                    let row = |i: usize| src.wrapping_offset(i as isize * down.src);
+                    let column = |i: usize| dst.wrapping_offset(i as isize * across.dst);
+                    if hints {
+                        Square::<CELL, N>::hint::<V>(row, column);
                     }
+                    // SAFETY: the caller vouches for the matrix, and the block lies inside it.
+                    unsafe { Square::<CELL, N>::block(row, |i, v: V| v.store(column(i)), || ()) }
                 }
             }
         }
