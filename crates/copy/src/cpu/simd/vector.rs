@@ -114,7 +114,7 @@ pub trait Vector: Copy {
         // SAFETY: the array has room for a vector.
         unsafe {
             indices.store(picks.as_mut_ptr());
-            let is_other = |word: &usize| usize::from(picks[word * WORD]) * WORD & LINE != 0;
+            let is_other = |word: &usize| (usize::from(picks[word * WORD]) * WORD) & LINE != 0;
             let all = u64::MAX >> (LINE - LINE / WORD);
             let others = bits(all).filter(is_other).fold(0, |mask, word| mask | 1 << word);
             self.permute::<WORD>(all, self, indices).permute::<WORD>(others, other, indices)
