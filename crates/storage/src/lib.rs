@@ -2,9 +2,13 @@
 
 mod allocator;
 mod buffer;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 #[cfg(feature = "opencl")]
 pub mod opencl;
 mod pool;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+mod process;
 mod release;
 mod system;
 

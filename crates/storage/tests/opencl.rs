@@ -83,3 +83,19 @@ fn no_platform_is_an_error_at_once() {
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }
+
+#[test]
+fn a_foreign_buffer_tells_what_a_kernel_may_do() -> Result {
+    let device = Device::open(0)?;
+    let mut host = [0u128; 4];
+    let floats = &bytemuck::cast_slice_mut::<_, f32>(&mut host)[1..];
+    let flags = ocl::core::MEM_USE_HOST_PTR | ocl::core::MEM_WRITE_ONLY;
+    // SAFETY: the host memory is initialised, and outlives the buffer.
+    let buffer = unsafe {
+        let mem = ocl::core::create_buffer(device.context(), flags, floats.len(), Some(floats));
+        Buffer::from_raw_mem(mem.as_ref().unwrap().as_ptr(), 0, true, ())
+    }?;
+    assert_eq!((buffer.alignment(), buffer.is_readable(), buffer.is_writable()), (4, false, true));
+    assert_eq!(Buffer::zeroed(&device, 3)?.alignment(), 16);
+    Ok(())
+}

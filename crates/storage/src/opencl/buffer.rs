@@ -8,8 +8,12 @@ use ocl::core::{Context, Mem};
 use ocl::ffi;
 
 use super::error::{check, create};
+use super::handle::Handle;
 use super::info::{check_process, query};
 use super::{Device, OpenClError, Result};
+
+/// The widest load of any kernel. The driver's own buffers start on a multiple of it.
+const VECTOR: usize = 16;
 
 /// Untyped, initialised bytes on a device.
 ///
@@ -18,10 +22,12 @@ use super::{Device, OpenClError, Result};
 pub struct Buffer {
     device: Device,
     /// `None` if there are no bytes, which OpenCL does not allow.
-    mem: Option<Mem>,
+    mem: Option<Handle<Mem>>,
     len: usize,
     /// The buffer that this is a part of, and where. A whole buffer is its own.
     origin: (usize, usize),
+    alignment: usize,
+    readable: bool,
     writable: bool,
     shared: bool,
     /// Keeps an imported buffer alive. The mutex only makes it `Sync`.
@@ -37,6 +43,9 @@ impl Buffer {
         if len as u64 > limit {
             return Err(OpenClError::TooLarge { bytes: len, limit });
         }
+        if device.backlog().is_due() {
+            device.drain()?;
+        }
         let flags =
             ffi::CL_MEM_READ_WRITE | if contents.is_null() { 0 } else { ffi::CL_MEM_COPY_HOST_PTR };
         // SAFETY: the caller's contract. The contents are copied before the call returns.
@@ -50,7 +59,7 @@ impl Buffer {
                     code,
                 )
             })?;
-            Ok(Mem::from_raw_create_ptr(mem))
+            Ok(Handle::from(Mem::from_raw_create_ptr(mem)))
         };
         let mem = (len > 0).then(allocate).transpose()?;
         let origin = (mem.as_ref().map_or(0, |mem| mem.as_ptr().addr()), 0);
@@ -59,6 +68,8 @@ impl Buffer {
             mem,
             len,
             origin,
+            alignment: VECTOR,
+            readable: true,
             writable: true,
             shared: false,
             owner: None,
@@ -140,12 +151,13 @@ impl Buffer {
         unsafe { Self::create(device, bytes.len(), bytes.cast().as_ptr()) }
     }
 
-    /// Wraps a foreign `cl_mem` on the device at `index`, asking it for its size and context.
+    /// Wraps a foreign `cl_mem`, asking it for its size and context. It is on the device at `index`
+    /// if its context holds that one, and otherwise on the context's first.
     ///
     /// The buffer [is shared](Self::is_shared). Our queue is finished before `owner` is dropped.
     ///
     /// # Errors
-    /// If it is no buffer, or its context does not hold that device.
+    /// If it is no buffer, or the driver fails.
     ///
     /// # Safety
     /// `mem` must be a live `cl_mem` whose bytes are initialised.
@@ -172,21 +184,23 @@ impl Buffer {
             0 => (mem.addr(), 0),
             parent => (parent, query(info(ffi::CL_MEM_OFFSET))?),
         };
-        let writable =
-            writable && query::<u64>(info(ffi::CL_MEM_FLAGS))? & ffi::CL_MEM_READ_ONLY == 0;
+        let flags = query::<u64>(info(ffi::CL_MEM_FLAGS))?;
+        let host = query::<usize>(info(ffi::CL_MEM_HOST_PTR))?;
         let (len, context) =
             (query(info(ffi::CL_MEM_SIZE))?, query::<usize>(info(ffi::CL_MEM_CONTEXT))?);
         // SAFETY: both handles are live, and are retained here.
         let (mem, context) = unsafe {
-            (Some(Mem::from_raw_copied_ptr(mem)), Context::from_raw_copied_ptr(context as _))
+            (Mem::from_raw_copied_ptr(mem).into(), Context::from_raw_copied_ptr(context as _))
         };
-        let device = Device::in_context(&context, index)?;
+        let device = Device::in_context(&Handle::from(context), index)?;
         Ok(Self {
             device,
-            mem,
+            mem: Some(mem),
             len,
             origin,
-            writable,
+            alignment: 1 << (host | VECTOR).trailing_zeros(),
+            readable: flags & ffi::CL_MEM_WRITE_ONLY == 0,
+            writable: writable && flags & ffi::CL_MEM_READ_ONLY == 0,
             shared: true,
             owner: Some(Mutex::new(Box::new(owner))),
         })
@@ -243,7 +257,8 @@ impl Buffer {
                 null(),
                 null_mut(),
             )
-        })
+        })?;
+        self.device.backlog().report()
     }
 
     /// Writes bytes at `offset`, after all queued work.
@@ -251,8 +266,20 @@ impl Buffer {
     /// # Errors
     /// If they are out of range, the buffer is read-only, or the device fails.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        // SAFETY: a slice is initialised.
+        unsafe { self.write_raw(offset, bytes) }
+    }
+
+    /// As [`write`](Self::write), from memory that cannot be borrowed as a slice.
+    ///
+    /// # Errors
+    /// If the bytes are out of range, the buffer is read-only, or the device fails.
+    ///
+    /// # Safety
+    /// `bytes` must be initialised and valid for reads.
+    pub unsafe fn write_raw(&self, offset: usize, bytes: *const [u8]) -> Result<()> {
         let Some((queue, mem)) = self.access(offset, bytes.len(), true)? else { return Ok(()) };
-        // SAFETY: the call blocks until it is done with the slice.
+        // SAFETY: the caller's contract. The call blocks until it is done with the host.
         check("clEnqueueWriteBuffer", unsafe {
             ffi::clEnqueueWriteBuffer(
                 queue,
@@ -260,12 +287,13 @@ impl Buffer {
                 ffi::CL_TRUE,
                 offset,
                 bytes.len(),
-                bytes.as_ptr().cast(),
+                bytes.cast(),
                 0,
                 null(),
                 null_mut(),
             )
-        })
+        })?;
+        self.device.backlog().report()
     }
 
     /// Copies a range of `src` to `offset`. The two may overlap.
@@ -338,17 +366,28 @@ impl Buffer {
     ///
     /// A clone of it is another way to write the bytes, which copy on write knows nothing of.
     pub fn mem(&self) -> Option<&Mem> {
-        self.mem.as_ref()
+        self.mem.as_deref()
     }
 
     /// The `cl_mem`, or null if the buffer is empty.
     pub fn as_ptr(&self) -> *mut c_void {
-        self.mem.as_ref().map_or(null_mut(), Mem::as_ptr)
+        self.mem().map_or(null_mut(), Mem::as_ptr)
     }
 
     /// A number for the allocation, and where in it this buffer starts. Sub-buffers share one.
     pub fn origin(&self) -> (usize, usize) {
         self.origin
+    }
+
+    /// What the address that a kernel sees is sure to be a multiple of, up to 16. It is less only for
+    /// a foreign buffer over host memory.
+    pub fn alignment(&self) -> usize {
+        self.alignment
+    }
+
+    /// Whether a kernel may read the bytes.
+    pub fn is_readable(&self) -> bool {
+        self.readable
     }
 
     /// Whether the bytes may be written.
@@ -370,11 +409,14 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if check_process().is_err() {
-            std::mem::forget((self.mem.take(), self.owner.take()));
+            std::mem::forget(self.owner.take());
         } else if let Some(owner) = self.owner.take() {
             // The owner may reuse the memory as soon as it has it back. A failure leaves no work.
-            let _ = self.device.finish();
+            let _ = self.device.drain();
+            self.mem = None;
             crate::release::release(Box::new(owner));
+        } else {
+            self.device.backlog().dropped(self.len);
         }
     }
 }

@@ -1,12 +1,14 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use ocl::core::{CommandQueue, Context, Program};
 use ocl::ffi;
 
+use super::backlog::Backlog;
 use super::error::{check, create};
+use super::handle::Handle;
 use super::info::{check_process, query, query_list};
 use super::{DeviceInfo, OpenClError, Result, devices};
 
@@ -19,24 +21,14 @@ pub struct Device(Arc<Shared>);
 struct Shared {
     info: DeviceInfo,
     index: Option<usize>,
-    /// `None` only while it is dropped.
-    handles: Option<Handles>,
+    backlog: Backlog,
+    programs: Mutex<Programs>,
+    queue: Handle<CommandQueue>,
+    context: Handle<Context>,
 }
 
-pub(super) struct Handles {
-    pub context: Context,
-    pub queue: CommandQueue,
-    /// By source and options.
-    pub programs: Mutex<HashMap<(&'static str, String), Program>>,
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        if check_process().is_err() {
-            std::mem::forget(self.handles.take());
-        }
-    }
-}
+/// By options and source, with a NUL between them.
+pub(super) type Programs = HashMap<String, Handle<Program>>;
 
 /// Every live device, so that an imported buffer finds the queue that already uses its context.
 static LIVE: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
@@ -56,11 +48,11 @@ impl Device {
             return Ok(device.clone());
         }
         // SAFETY: the id comes from OpenCL, and we own the new context.
-        let context = unsafe {
+        let context = Handle::from(unsafe {
             Context::from_raw_create_ptr(create("clCreateContext", |code| {
                 ffi::clCreateContext(null(), 1, &id, None, null_mut(), code)
             })?)
-        };
+        });
         let device = Self::with_new_queue(&context, id as usize)?;
         open.push(device.clone());
         Ok(device)
@@ -73,7 +65,7 @@ impl Device {
                 ffi::clCreateCommandQueue(context.as_ptr(), id as _, 0, code)
             })?)
         };
-        Self::from_queue(&queue)
+        Self::from_queue(&Handle::from(queue))
     }
 
     /// Adopts the caller's own queue, with its context and device.
@@ -100,27 +92,31 @@ impl Device {
         );
         // SAFETY: both handles are the queue's, which keeps them alive.
         let (info, context) =
-            unsafe { (DeviceInfo::of(id)?, Context::from_raw_copied_ptr(context as _)) };
+            unsafe { (DeviceInfo::of(id)?, Context::from_raw_copied_ptr(context as _).into()) };
         let index = devices()?.iter().position(|info| info.id == id);
-        let handles = Some(Handles { context, queue: queue.clone(), programs: Mutex::default() });
-        let device = Self(Arc::new(Shared { info, index, handles }));
+        let device = Self(Arc::new(Shared {
+            info,
+            index,
+            backlog: Backlog::default(),
+            programs: Mutex::default(),
+            queue: queue.clone().into(),
+            context,
+        }));
         let mut live = LIVE.lock().unwrap_or_else(PoisonError::into_inner);
         live.retain(|device| device.strong_count() > 0);
         live.push(Arc::downgrade(&device.0));
         Ok(device)
     }
 
-    /// The device at `index` within a context: one that is live there already, or with a new queue.
+    /// A device of a context: one that is live there already, or with a new queue. It is the one at
+    /// `index` if the context holds that, and otherwise the context's first.
     pub(super) fn in_context(context: &Context, index: usize) -> Result<Self> {
-        let all = devices()?;
-        let id = all.get(index).ok_or(OpenClError::NoSuchDevice { index, count: all.len() })?.id;
         // SAFETY: the context is live, and `query_list` passes room for what it asks for.
         let members: Vec<usize> = query_list(|size, value, needed| unsafe {
             ffi::clGetContextInfo(context.as_ptr(), ffi::CL_CONTEXT_DEVICES, size, value, needed)
         })?;
-        if !members.contains(&id) {
-            return Err(OpenClError::ForeignContext);
-        }
+        let named = devices()?.get(index).map(|info| info.id).filter(|id| members.contains(id));
+        let id = named.or(members.first().copied()).ok_or(OpenClError::ForeignContext)?;
         let live: Vec<_> = LIVE
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -134,8 +130,12 @@ impl Device {
         known.map_or_else(|| Self::with_new_queue(context, id), Ok)
     }
 
-    pub(super) fn handles(&self) -> &Handles {
-        self.0.handles.as_ref().expect("the device is alive")
+    pub(super) fn programs(&self) -> MutexGuard<'_, Programs> {
+        self.0.programs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn backlog(&self) -> &Backlog {
+        &self.0.backlog
     }
 
     /// The queue's handle, unless this process must not use it.
@@ -155,12 +155,12 @@ impl Device {
 
     /// The context, for building your own kernels.
     pub fn context(&self) -> &Context {
-        &self.handles().context
+        &self.0.context
     }
 
     /// The queue. A kernel that you enqueue here is ordered with restride's own work.
     pub fn queue(&self) -> &CommandQueue {
-        &self.handles().queue
+        &self.0.queue
     }
 
     /// Waits until all queued work is done.
@@ -168,6 +168,11 @@ impl Device {
     /// # Errors
     /// If some of it failed.
     pub fn finish(&self) -> Result<()> {
+        self.drain().and_then(|()| self.backlog().report())
+    }
+
+    /// Waits until all queued work is done, and leaves a kernel's failure for the next wait.
+    pub(super) fn drain(&self) -> Result<()> {
         // SAFETY: the queue is live.
         check("clFinish", unsafe { ffi::clFinish(self.usable_queue()?) })
     }

@@ -19,6 +19,8 @@ pub enum OpenClError {
     ForeignContext,
     #[error("the buffer is read-only")]
     ReadOnly,
+    #[error("the buffer is write-only, so a kernel cannot read it")]
+    WriteOnly,
     #[error("a buffer of {bytes} bytes is over the device's limit of {limit}")]
     TooLarge { bytes: usize, limit: u64 },
     #[error("{len} bytes at offset {offset} do not fit a buffer of {size}")]

@@ -9,6 +9,7 @@ use ocl::ffi;
 
 use super::error::check;
 use super::{OpenClError, Result};
+use crate::process::FirstProcess;
 
 /// Runs one of the `clGet*Info` functions, given its last three arguments, for a list of values.
 pub(super) fn query_list<T: Pod>(
@@ -86,14 +87,9 @@ impl DeviceInfo {
     }
 }
 
-/// Refuses a child of the process that first used OpenCL: the driver's threads are not in it.
 pub(super) fn check_process() -> Result<()> {
-    static FIRST: OnceLock<u32> = OnceLock::new();
-    if *FIRST.get_or_init(std::process::id) == std::process::id() {
-        Ok(())
-    } else {
-        Err(OpenClError::Forked)
-    }
+    static FIRST: FirstProcess = FirstProcess::new();
+    if FIRST.is_this() { Ok(()) } else { Err(OpenClError::Forked) }
 }
 
 /// Runs `clGetPlatformIDs` or `clGetDeviceIDs`. Both report "none" as a failure.

@@ -2,14 +2,16 @@
 
 use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
-use std::sync::PoisonError;
 
-use ocl::core::Program;
+use ocl::core::{Event, Program};
 use ocl::ffi;
 
 use super::error::{check, create};
+use super::handle::Handle;
 use super::info::{check_process, query, query_text};
 use super::{Buffer, Device, OpenClError, Result};
+
+const MOST_PROGRAMS: usize = 256;
 
 /// One argument of a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -19,27 +21,35 @@ pub enum Argument<'a> {
     Buffer(&'a Buffer),
     /// A `long`.
     Long(i64),
+    /// Any other value, such as a `float` or a struct, as its bytes.
+    Bytes(&'a [u8]),
 }
 
 /// A kernel for one launch. Arguments belong to a kernel object, so threads never share one.
 #[derive(Debug)]
 pub struct Kernel<'a> {
     device: &'a Device,
-    handle: ocl::core::Kernel,
+    handle: Handle<ocl::core::Kernel>,
 }
 
 impl Device {
-    /// A kernel of the program with this source and these options, which is built only once.
+    /// A kernel of the program with this source and these options. A device keeps up to 256
+    /// programs, so each is usually built only once.
     ///
     /// # Errors
     /// With the compiler's log if the program does not build, or if it has no such kernel.
-    pub fn kernel(&self, source: &'static str, options: &str, name: &CStr) -> Result<Kernel<'_>> {
+    pub fn kernel(&self, source: &str, options: &str, name: &CStr) -> Result<Kernel<'_>> {
         check_process()?;
-        let mut programs = self.handles().programs.lock().unwrap_or_else(PoisonError::into_inner);
-        let program = match programs.entry((source, options.into())) {
-            std::collections::hash_map::Entry::Occupied(built) => built.into_mut(),
-            std::collections::hash_map::Entry::Vacant(slot) => {
-                slot.insert(self.build(source, options)?)
+        let key = format!("{options}\0{source}");
+        let mut programs = self.programs();
+        let program = match programs.get(&key) {
+            Some(built) => built,
+            None => {
+                let built = self.build(source, options)?;
+                if programs.len() >= MOST_PROGRAMS {
+                    programs.extract_if(|_, _| true).next();
+                }
+                programs.entry(key).or_insert(built)
             }
         };
         // SAFETY: the program is built, and we own the new kernel.
@@ -48,10 +58,10 @@ impl Device {
                 ffi::clCreateKernel(program.as_ptr(), name.as_ptr(), code)
             })?)
         };
-        Ok(Kernel { device: self, handle })
+        Ok(Kernel { device: self, handle: handle.into() })
     }
 
-    fn build(&self, source: &str, options: &str) -> Result<Program> {
+    fn build(&self, source: &str, options: &str) -> Result<Handle<Program>> {
         let options =
             CString::new(options).map_err(|error| OpenClError::Build { log: error.to_string() })?;
         // A length of 0 would mean that the text ends in a NUL.
@@ -63,7 +73,7 @@ impl Device {
             let program = create("clCreateProgramWithSource", |code| {
                 ffi::clCreateProgramWithSource(self.context().as_ptr(), 1, &text, &len, code)
             })?;
-            let program = Program::from_raw_create_ptr(program);
+            let program = Handle::from(Program::from_raw_create_ptr(program));
             match ffi::clBuildProgram(program.as_ptr(), 1, &id, options.as_ptr(), None, null_mut())
             {
                 ffi::CL_BUILD_PROGRAM_FAILURE => {
@@ -141,9 +151,13 @@ impl Kernel<'_> {
                         size_of::<i64>(),
                         std::ptr::from_ref(value).cast(),
                     ),
+                    Argument::Bytes(bytes) => {
+                        ffi::clSetKernelArg(kernel, index, bytes.len(), bytes.as_ptr().cast())
+                    }
                 };
                 check("clSetKernelArg", code)?;
             }
+            let mut event = null_mut();
             check(
                 "clEnqueueNDRangeKernel",
                 ffi::clEnqueueNDRangeKernel(
@@ -155,10 +169,13 @@ impl Kernel<'_> {
                     &group_size,
                     0,
                     null(),
-                    null_mut(),
+                    &raw mut event,
                 ),
             )?;
-            check("clFlush", ffi::clFlush(queue))
+            match self.device.backlog().launched(Event::from_raw_create_ptr(event)) {
+                true => self.device.drain(),
+                false => check("clFlush", ffi::clFlush(queue)),
+            }
         }
     }
 }

@@ -1,11 +1,14 @@
 //! OpenCL devices and their buffers.
 //!
 //! Each [`Device`] has one in-order queue, so work runs in the order in which it was enqueued, from
-//! whichever thread. Only reads, [`Buffer::write`] and [`Device::finish`] wait for it.
+//! whichever thread. Reads, [`Buffer::write`] and [`Device::finish`] wait for it, and report a kernel
+//! that has failed. Other calls wait only when the queue is far behind.
 
+mod backlog;
 mod buffer;
 mod device;
 mod error;
+mod handle;
 mod info;
 mod launch;
 

@@ -1,0 +1,299 @@
+//! Device memory, and the order of the work on it.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cudarc::driver::{CudaStream, sys};
+
+use super::error::check;
+use super::stream::{Mark, Moment, Stream, Uses};
+use super::{CudaError, Device, Result};
+
+/// Untyped, initialised bytes on a device.
+pub struct Buffer {
+    device: Device,
+    start: u64,
+    len: usize,
+    writable: bool,
+    shared: bool,
+    uses: Uses,
+    borrowers: Mutex<Borrowers>,
+    /// Keeps imported memory alive. The mutex only makes it `Sync`.
+    owner: Option<Mutex<Box<dyn Send>>>,
+}
+
+/// Where the consumers of a buffer's exports queue their work.
+#[derive(Clone, Copy)]
+enum Borrowers {
+    None,
+    On(Stream),
+    Anywhere,
+}
+
+impl Borrowers {
+    fn keep_to(self, stream: Stream) -> bool {
+        matches!(self, Self::None) || matches!(self, Self::On(theirs) if stream.was(theirs))
+    }
+}
+
+impl Buffer {
+    fn new(device: &Device, start: u64, len: usize) -> Self {
+        Self {
+            device: device.clone(),
+            start,
+            len,
+            writable: true,
+            shared: false,
+            uses: Uses::default(),
+            borrowers: Mutex::new(Borrowers::None),
+            owner: None,
+        }
+    }
+
+    /// Allocates `len` bytes with any contents, in the order of the device's current stream.
+    ///
+    /// # Errors
+    /// If the device has no room.
+    ///
+    /// # Safety
+    /// No byte may be read before it is written.
+    pub unsafe fn uninit(device: &Device, len: usize) -> Result<Self> {
+        let stream = device.followed()?.unwrap_or(Stream::DEFAULT);
+        let current = device.context.enter()?;
+        if len == 0 {
+            return Ok(Self::new(device, 0, 0));
+        }
+        let buffer = Self::new(device, device.context.allocate(len, stream, &current)?, len);
+        buffer.uses.add(stream.mark()?, Moment::now());
+        Ok(buffer)
+    }
+
+    /// Allocates `len` zero bytes.
+    ///
+    /// # Errors
+    /// If the device has no room.
+    pub fn zeroed(device: &Device, len: usize) -> Result<Self> {
+        // SAFETY: the fill covers the buffer.
+        unsafe {
+            let buffer = Self::uninit(device, len)?;
+            if len > 0 {
+                device.in_order(&[&buffer], |stream| {
+                    check(
+                        "cuMemsetD8Async",
+                        sys::cuMemsetD8Async(buffer.start, 0, len, stream.raw()),
+                    )
+                })?;
+            }
+            Ok(buffer)
+        }
+    }
+
+    /// Wraps foreign memory, which [is shared](Self::is_shared).
+    ///
+    /// If `device` [follows](Device::following) the owner's stream, work on the buffer is ordered
+    /// with the owner's own, and `owner` is dropped in that order too. Otherwise the host waits for
+    /// the work: each time if the buffer is writable, and in any case before `owner` is dropped.
+    ///
+    /// # Safety
+    /// The bytes must be on that device and valid while `owner` lives, and writable if it says so.
+    /// They must be initialised by work that is done, or queued on the device's current stream.
+    pub unsafe fn from_raw_parts(
+        device: &Device,
+        start: u64,
+        len: usize,
+        writable: bool,
+        owner: impl Send + 'static,
+    ) -> Self {
+        let mut buffer = Self::new(device, start, len);
+        buffer.writable = writable;
+        buffer.shared = true;
+        buffer.owner = Some(Mutex::new(Box::new(owner)));
+        buffer
+    }
+
+    fn borrowers(&self) -> MutexGuard<'_, Borrowers> {
+        self.borrowers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes the bytes ready for someone who will use them on a `CUstream`, without waiting.
+    ///
+    /// # Errors
+    /// If the device fails.
+    ///
+    /// # Safety
+    /// The stream must be live.
+    pub unsafe fn lend_on(&self, stream: usize) -> Result<()> {
+        // SAFETY: the caller's contract.
+        let stream = unsafe { Stream::new(stream) };
+        let mut borrowers = self.borrowers();
+        *borrowers =
+            if borrowers.keep_to(stream) { Borrowers::On(stream) } else { Borrowers::Anywhere };
+        drop(borrowers);
+        let owners = self.owners_stream()?;
+        let _current = self.device.context.enter()?;
+        self.lead(stream, owners)
+    }
+
+    /// Lends the bytes to someone who may use them on any stream, and waits until they are ready
+    /// if `wait`.
+    ///
+    /// # Errors
+    /// If the device fails.
+    pub fn lend(&self, wait: bool) -> Result<()> {
+        *self.borrowers() = Borrowers::Anywhere;
+        if !wait {
+            return Ok(());
+        }
+        let owners = self.owners_stream()?;
+        let _current = self.device.context.enter()?;
+        self.uses.marks().iter().try_for_each(Mark::wait)?;
+        owners.map_or(Ok(()), |stream| stream.mark()?.wait())
+    }
+
+    /// Where the owner of imported memory has queued its work, or has made it ready.
+    fn owners_stream(&self) -> Result<Option<Stream>> {
+        let stream = || Ok(self.device.followed()?.unwrap_or(Stream::DEFAULT));
+        self.owner.is_some().then(stream).transpose()
+    }
+
+    /// Puts what is queued on `stream` from now on after our work on the bytes, and that on `other`.
+    fn lead(&self, stream: Stream, other: Option<Stream>) -> Result<()> {
+        self.uses.lead(stream)?;
+        other.filter(|&other| other != stream).map_or(Ok(()), |other| stream.follow(&other.mark()?))
+    }
+
+    /// The device that holds the bytes.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The number of bytes.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The `CUdeviceptr` of the first byte, for use within [`Device::enqueue`].
+    pub fn as_ptr(&self) -> u64 {
+        self.start
+    }
+
+    /// Whether the bytes may be written.
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    /// Whether something else may write the bytes.
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+
+    /// Declares that others may read and write the bytes from now on.
+    pub fn share(&mut self) {
+        self.shared = true;
+    }
+
+    /// Frees the bytes or readies them for their owner, after all the work on them.
+    fn retire(&self) -> Result<()> {
+        let followed = self.device.followed()?;
+        let stream = followed.unwrap_or(Stream::DEFAULT);
+        let context = self.device.context;
+        let current = context.enter()?;
+        if !self.borrowers().keep_to(stream) {
+            // A consumer lets go when it has queued its work, and not when that is done.
+            context.finish(&current)?;
+        }
+        match self.owner {
+            Some(_) if followed.is_none() => self.uses.marks().iter().try_for_each(Mark::wait),
+            Some(_) => self.uses.lead(stream),
+            None if self.is_empty() => Ok(()),
+            // SAFETY: the memory is ours, and all work on it now comes before the stream's end.
+            None => self
+                .uses
+                .lead(stream)
+                .and_then(|()| unsafe { context.free(self.start, stream, &current) }),
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // Any other failure has lost the context, and its work with it.
+        if self.retire() == Err(CudaError::Forked) {
+            std::mem::forget((self.owner.take(), std::mem::take(&mut self.uses)));
+        } else if let Some(owner) = self.owner.take() {
+            crate::release::release(Box::new(owner));
+        }
+    }
+}
+
+impl Device {
+    /// Calls `work` with the current stream, for it to queue work on some buffers: after all that is
+    /// queued on them, and before all that will be.
+    ///
+    /// # Errors
+    /// If a buffer is on another device, the device fails, or `work` does.
+    ///
+    /// # Safety
+    /// `work` must not keep the stream, nor write a buffer that is not writable.
+    pub unsafe fn enqueue<R, E: From<CudaError>>(
+        &self,
+        buffers: &[&Buffer],
+        work: impl FnOnce(&Arc<CudaStream>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        // SAFETY: the caller's contract, and the stream is live until we return.
+        let borrowed =
+            |stream: Stream| unsafe { self.context().wrap_borrowed_stream(stream.raw()) };
+        self.in_order(buffers, |stream| work(&borrowed(stream)))
+    }
+
+    pub(super) fn in_order<R, E: From<CudaError>>(
+        &self,
+        buffers: &[&Buffer],
+        work: impl FnOnce(Stream) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let followed = self.followed()?;
+        let stream = followed.unwrap_or(Stream::DEFAULT);
+        // The other streams on which the buffers are in use, and whether there may be yet more.
+        let mut others = Vec::new();
+        let mut has_strangers = false;
+        for buffer in buffers {
+            if buffer.device != *self {
+                let actual = buffer.device.index();
+                return Err(CudaError::OtherDevice { expected: self.index(), actual }.into());
+            }
+            let theirs =
+                if buffer.device.follows_as(self) { followed } else { buffer.device.followed()? };
+            has_strangers |= buffer.owner.is_some() && buffer.writable && theirs.is_none();
+            has_strangers |= !buffer.borrowers().keep_to(stream);
+            others
+                .extend(Some(theirs.unwrap_or(Stream::DEFAULT)).filter(|&theirs| theirs != stream));
+        }
+
+        let _current = self.context.enter()?;
+        let since = Moment::now();
+        buffers.iter().try_for_each(|buffer| buffer.uses.lead(stream))?;
+        others.iter().try_for_each(|other| stream.follow(&other.mark()?))?;
+        let result = work(stream);
+        let mark = stream.mark()?;
+        buffers.iter().for_each(|buffer| buffer.uses.add(mark.clone(), since));
+        others.iter().try_for_each(|other| other.follow(&mark))?;
+        if has_strangers {
+            mark.wait()?;
+        }
+        result
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer")
+            .field("device", &self.device)
+            .field("len", &self.len)
+            .finish_non_exhaustive()
+    }
+}

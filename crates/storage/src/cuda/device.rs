@@ -1,0 +1,101 @@
+use std::fmt;
+use std::sync::Arc;
+
+use cudarc::driver::CudaContext;
+
+use super::context::Context;
+use super::info::check_process;
+use super::stream::Stream;
+use super::{DeviceInfo, Result};
+
+/// A device, with the way to find its current stream. Any number of threads can use it.
+///
+/// Devices are equal if they have the same index, whichever streams they use.
+#[derive(Clone)]
+pub struct Device {
+    pub(super) context: &'static Context,
+    follows: Option<Arc<dyn Fn() -> Option<usize> + Send + Sync>>,
+}
+
+impl Device {
+    /// The device at this index of [`devices`](super::devices), on its legacy default stream.
+    ///
+    /// # Errors
+    /// If there is no driver, no such device, or no NVRTC for it.
+    pub fn open(index: usize) -> Result<Self> {
+        Ok(Self { context: Context::open(index)?, follows: None })
+    }
+
+    /// The same device, on whichever `CUstream` a function names each time that work is queued.
+    /// If it names none, the work goes on the default stream, and the host waits for it.
+    ///
+    /// # Safety
+    /// The stream must be of the device's primary context, and live until the call that asked for
+    /// it returns.
+    #[must_use]
+    pub unsafe fn following(
+        self,
+        stream: impl Fn() -> Option<usize> + Send + Sync + 'static,
+    ) -> Self {
+        Self { follows: Some(Arc::new(stream)), ..self }
+    }
+
+    /// The current stream of whoever it follows. Ask before taking any lock: it may run Python.
+    pub(super) fn followed(&self) -> Result<Option<Stream>> {
+        let Some(follows) = &self.follows else { return Ok(None) };
+        check_process()?;
+        // SAFETY: the contract of `following`.
+        Ok(follows().map(|handle| unsafe { Stream::new(handle) }))
+    }
+
+    /// Whether the two are sure to name the same stream.
+    pub(super) fn follows_as(&self, other: &Self) -> bool {
+        self.follows.as_ref().map(Arc::as_ptr) == other.follows.as_ref().map(Arc::as_ptr)
+    }
+
+    /// Its name and limits.
+    pub fn info(&self) -> &DeviceInfo {
+        self.context.info
+    }
+
+    /// Its index in [`devices`](super::devices).
+    pub fn index(&self) -> usize {
+        self.context.index
+    }
+
+    /// The primary context, which PyTorch, CuPy and JAX use too.
+    pub fn context(&self) -> &Arc<CudaContext> {
+        &self.context.handle
+    }
+
+    /// Waits until the work on every stream is done.
+    ///
+    /// # Errors
+    /// If some of it failed.
+    pub fn finish(&self) -> Result<()> {
+        self.context.finish(&self.context.enter()?)
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.index() == other.index()
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cuda:{}", self.index())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device")
+            .field("index", &self.index())
+            .field("name", &self.info().name)
+            .finish_non_exhaustive()
+    }
+}

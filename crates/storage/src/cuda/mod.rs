@@ -1,0 +1,29 @@
+//! CUDA devices and their buffers. The driver and NVRTC are loaded when a device is first opened.
+//!
+//! Work is queued on a [`Device`]'s *current stream*: the default stream, unless the device
+//! [follows](Device::following) a framework. Work on one buffer runs in the order in which it was
+//! queued, whichever streams that was on. Every call works in the device's primary context, and
+//! leaves the thread's current context as it was.
+
+mod buffer;
+mod compiler;
+mod context;
+mod device;
+mod error;
+mod info;
+mod kernel;
+mod staging;
+mod stream;
+mod transfer;
+
+pub use buffer::Buffer;
+pub use compiler::{Compiler, look_for_nvrtc_in};
+/// The binding whose handles this module gives.
+pub use cudarc;
+pub use device::Device;
+pub use error::CudaError;
+pub use info::{DeviceInfo, devices};
+pub use kernel::Kernel;
+pub use transfer::Download;
+
+type Result<T, E = CudaError> = std::result::Result<T, E>;
