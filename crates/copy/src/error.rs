@@ -20,6 +20,9 @@ pub enum CopyError {
     #[cfg(feature = "opencl")]
     #[error(transparent)]
     OpenCl(#[from] restride_storage::opencl::OpenClError),
+    #[cfg(feature = "cuda")]
+    #[error(transparent)]
+    Cuda(#[from] restride_storage::cuda::CudaError),
     #[error("expected elements of type {expected}, got {actual}")]
     DTypeMismatch { expected: DType, actual: DType },
     #[error("cannot allocate {bytes} bytes")]

@@ -1,4 +1,4 @@
-//! An indexed move reduced to its loops. CPU and OpenCL kernels both start from here.
+//! An indexed move reduced to its loops. CPU and device kernels both start from here.
 
 use restride_dtype::DType;
 use restride_layout::{Layout, LayoutError, LayoutOps};

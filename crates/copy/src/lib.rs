@@ -3,7 +3,11 @@
 mod boxes;
 mod conversion;
 mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod error;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub mod gpu;
 mod indexed;
 mod indexed_nest;
 mod nest;

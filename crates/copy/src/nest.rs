@@ -1,4 +1,4 @@
-//! A copy reduced to its simplest loop nest. CPU and OpenCL kernels both start from here.
+//! A copy reduced to its simplest loop nest. CPU and device kernels both start from here.
 
 use std::fmt;
 

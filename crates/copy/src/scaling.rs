@@ -22,7 +22,7 @@ pub struct Scaling {
 
 impl Scaling {
     /// Checks a rule against a pair of types and a destination. `None` if it scales nothing.
-    pub fn new(rule: &Rule, from: DType, to: DType, dst: &Layout) -> Result<Option<Self>> {
+    pub(crate) fn new(rule: &Rule, from: DType, to: DType, dst: &Layout) -> Result<Option<Self>> {
         let Rule::Affine { axis, scales, biases } = rule else { return Ok(None) };
         let opaque = |dtype: &DType| matches!(dtype.kind(), Kind::Complex | Kind::Float8);
         if let Some(dtype) = [from, to].into_iter().find(opaque) {

@@ -26,6 +26,8 @@ pub struct Tuning {
     pub(crate) bytes_per_thread: usize,
     pub(crate) stream_threshold: usize,
     pub(crate) choice: Choice,
+    #[cfg(any(feature = "cuda", feature = "opencl"))]
+    pub(crate) tile_threshold: usize,
     #[cfg(feature = "opencl")]
     pub(crate) family: Option<crate::opencl::Family>,
 }
@@ -52,6 +54,8 @@ static DEFAULT: LazyLock<Tuning> = LazyLock::new(|| {
         bytes_per_thread: 8 << 20,
         stream_threshold: last_level_cache() / 2,
         choice: if has_clock { Choice::Trial } else { Choice::Rule },
+        #[cfg(any(feature = "cuda", feature = "opencl"))]
+        tile_threshold: 2 << 20,
         #[cfg(feature = "opencl")]
         family: None,
     }
@@ -137,6 +141,16 @@ impl Tuning {
     #[must_use]
     pub fn with_family(self, family: crate::opencl::Family) -> Self {
         Self { family: Some(family), ..self }
+    }
+
+    /// Moves tiles on a GPU when a copy reads and writes this many bytes or more. The default is
+    /// 2 MiB.
+    ///
+    /// A kernel is compiled for each shape of tile. Smaller copies share one for each pair of types.
+    #[cfg(any(feature = "cuda", feature = "opencl"))]
+    #[must_use]
+    pub fn with_tile_threshold(self, bytes: usize) -> Self {
+        Self { tile_threshold: bytes, ..self }
     }
 
     /// Writes past the cache when a copy reads and writes this many bytes or more, and only then.

@@ -37,3 +37,5 @@ pub use self::indexed::move_indexed;
 pub use self::job::Job;
 pub use self::join::concatenate;
 pub use self::sides::Sides;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub use self::sides::Temporary;

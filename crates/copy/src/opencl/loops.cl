@@ -1,48 +1,52 @@
-// Each work-item runs a part of the two innermost loops, `axes[0]` and `axes[1]`.
+// Each work-item makes `own[0]` trips of the innermost loop, for `own[1]` trips of the next.
 //
-// On a GPU a part is one element, or one pixel of a short axis, so that neighbouring items touch
-// neighbouring memory. On a CPU it is thousands. The host defines the lengths and strides that are
-// small, which lets the compiler unroll a short axis and turn it into vector shuffles.
+// The host defines the lengths and steps that are small, which lets the compiler unroll a short
+// loop and turn it into vector shuffles.
 
 #ifndef INNER_SRC
-#define INNER_SRC (INDEX)axes[0].src
+#define INNER_SRC args.loop[0].step.src
 #endif
 #ifndef INNER_DST
-#define INNER_DST (INDEX)axes[0].dst
+#define INNER_DST args.loop[0].step.dst
+#endif
+#ifndef INNER_TABLE
+#define INNER_TABLE args.loop[0].step.table
 #endif
 #ifndef OUTER_SRC
-#define OUTER_SRC (INDEX)axes[1].src
+#define OUTER_SRC args.loop[1].step.src
 #endif
 #ifndef OUTER_DST
-#define OUTER_DST (INDEX)axes[1].dst
+#define OUTER_DST args.loop[1].step.dst
+#endif
+#ifndef OUTER_TABLE
+#define OUTER_TABLE args.loop[1].step.table
 #endif
 
-__kernel void loops(OPERANDS, long rank, long items, long inner_part, long outer_part) {
-    if (get_global_id(0) >= items) return;
-    INDEX item = get_global_id(0);
+KERNEL(loops) {
+    const u32 inner_part = args.own[0], outer_part = args.own[1];
+    const Offset inner = {INNER_SRC, INNER_DST, INNER_TABLE}, outer = {OUTER_SRC, OUTER_DST, OUTER_TABLE};
+    u32 item = GROUP;
 #ifdef INNER_LEN
-    const INDEX inner_first = 0, inner_len = INNER_LEN;
+    const u32 inner_first = 0, inner_len = INNER_LEN;
 #else
-    INDEX inner_parts = ((INDEX)axes[0].len - 1) / (INDEX)inner_part + 1;
-    INDEX inner_first = item % inner_parts * (INDEX)inner_part;
-    INDEX inner_len = min((INDEX)inner_part, (INDEX)axes[0].len - inner_first);
+    u32 inner_parts = (args.loop[0].len - 1) / inner_part + 1, inner_first = item % inner_parts * inner_part;
+    u32 inner_len = min(inner_part, args.loop[0].len - inner_first);
     item /= inner_parts;
 #endif
-    INDEX outer_parts = ((INDEX)axes[1].len - 1) / (INDEX)outer_part + 1;
-    INDEX outer_first = item % outer_parts * (INDEX)outer_part;
-    INDEX outer_len = min((INDEX)outer_part, (INDEX)axes[1].len - outer_first);
+    u32 outer_parts = (args.loop[1].len - 1) / outer_part + 1, outer_first = item % outer_parts * outer_part;
+    u32 outer_len = min(outer_part, args.loop[1].len - outer_first);
 
-    Offset at = locate(axes + 2, rank - 2, item / outer_parts);
-    const long inner_src = INNER_SRC, inner_dst = INNER_DST, outer_src = OUTER_SRC, outer_dst = OUTER_DST;
-    const long to = dst_start + at.dst + inner_first * inner_dst + outer_first * outer_dst;
-    __global const S *restrict from = src + (src_start + at.src + inner_first * inner_src + outer_first * outer_src);
-    for (long i = 0; i < outer_len; i++) {
+    Offset at = moved(moved(args.start, inner, inner_first), outer, outer_first);
+    at = locate(&args, 2, args.rank, item / outer_parts, at);
+    __global const S *restrict from = src + at.src;
+    __global D *restrict to = dst + at.dst;
+    for (i64 i = 0; i < outer_len; i++) {
 #ifdef INNER_LEN
 #pragma unroll
 #endif
-        for (long j = 0; j < inner_len; j++) {
-            long here = to + i * outer_dst + j * inner_dst;
-            dst[here] = convert(from[i * outer_src + j * inner_src], here);
+        for (i64 j = 0; j < inner_len; j++) {
+            S x = from[i * outer.src + j * inner.src];
+            to[i * outer.dst + j * inner.dst] = convert(x, PAIR(at.table + i * outer.table + j * inner.table));
         }
     }
 }

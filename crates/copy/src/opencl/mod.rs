@@ -1,26 +1,23 @@
-//! The copy engine on an OpenCL device: the same loop nests, run by device kernels.
-//!
-//! Work is queued without waiting, and never passes through the host. Results have the CPU's bits,
-//! except that a device without `f32` subnormals flushes them when it converts.
+//! The [device engine](crate::gpu) on OpenCL.
 
-mod check;
-mod indexed;
-mod program;
-mod schedule;
+mod on_cpu;
 
-use restride_dtype::DType;
-use restride_layout::{Layout, Order};
+use std::ops::Range;
+
+use restride_storage::opencl::Argument;
 pub use restride_storage::opencl::{Buffer, Device, OpenClError};
 
-pub use self::indexed::move_indexed;
-use self::program::Program;
-use self::schedule::Schedule;
-use crate::conversion::Conversion;
 use crate::error::Result;
-use crate::nest::Nest;
-use crate::overlap::{Overlap, spans_meet};
-use crate::request::{Cast, Request};
+use crate::gpu::driver::{Arrival, Buffers, Driver};
+use crate::gpu::plan::copy::{Place, Terms};
+use crate::gpu::plan::launch::{Arguments, Launch, Limits};
+use crate::gpu::plan::loops::Loops;
+use crate::gpu::{self, DeviceBuffer};
+pub use crate::gpu::{copy, move_indexed};
 use crate::tuning::Tuning;
+
+/// Elements in an OpenCL buffer.
+pub type Operand<'a> = gpu::Operand<'a, Buffer>;
 
 /// A family of device kernels. By default each device gets the one that suits it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,111 +25,124 @@ use crate::tuning::Tuning;
 pub enum Family {
     /// Few work-items that each move thousands of elements, in vectors.
     Cpu,
-    /// A work-item for each element, and transposes through local memory.
+    /// Work-groups that each move a tile through local memory.
     Gpu,
 }
 
-impl Family {
-    fn of(device: &Device) -> Self {
-        Tuning::current().family.unwrap_or(if device.info().is_cpu { Self::Cpu } else { Self::Gpu })
+fn require(device: &Device, has: bool, feature: &'static str) -> Result<()> {
+    match has {
+        true => Ok(()),
+        false => {
+            Err(OpenClError::Unsupported { device: device.info().name.clone(), feature }.into())
+        }
     }
 }
 
-/// Elements in a device buffer.
-#[derive(Clone, Copy, Debug)]
-pub struct Operand<'a> {
-    buffer: &'a Buffer,
-    layout: &'a Layout,
-    dtype: DType,
-}
+impl DeviceBuffer for Buffer {}
 
-impl<'a> Operand<'a> {
-    /// The elements that `layout` places in `buffer`.
-    ///
-    /// # Errors
-    /// If one would lie outside it.
-    pub fn new(buffer: &'a Buffer, layout: &'a Layout, dtype: DType) -> Result<Self> {
-        layout.check_fits(buffer.len() / dtype.size())?;
-        Ok(Self { buffer, layout, dtype })
+impl Driver for Buffer {
+    fn byte_len(&self) -> usize {
+        self.len()
     }
 
-    /// Checks that `self` can be written, in a kernel that also reads `sources`.
-    fn check_destination(self, sources: &[Self]) -> Result<()> {
-        self.layout.check_disjoint()?;
-        match sources.iter().all(|src| src.buffer.device() == self.buffer.device()) {
+    fn whereabouts(&self) -> (usize, usize) {
+        self.origin()
+    }
+
+    fn place(&self) -> Place {
+        Place { shift: 0, alignment: self.alignment() }
+    }
+
+    fn limits(&self) -> Limits {
+        let info = self.device().info();
+        Limits {
+            items: Limits::GPU.items.min(info.max_work_group),
+            local: (Limits::GPU.local as u64).min(info.local_memory) as usize,
+            is_cpu: Tuning::current().family.map_or(info.is_cpu, |family| family == Family::Cpu),
+        }
+    }
+
+    fn check_source(&self, dst: &Self) -> Result<()> {
+        match self.device() == dst.device() {
             false => Err(OpenClError::ForeignContext.into()),
-            true if !self.buffer.is_writable() => Err(OpenClError::ReadOnly.into()),
+            true if !self.is_readable() => Err(OpenClError::WriteOnly.into()),
             true => Ok(()),
         }
     }
 
-    /// Whether the two may have bytes in common.
-    fn meets(self, other: Self) -> bool {
-        let locate = |Self { buffer, layout, dtype }| (buffer.origin().1, layout, dtype.size());
-        self.buffer.origin().0 == other.buffer.origin().0 && spans_meet([self, other].map(locate))
+    fn check_destination(&self) -> Result<()> {
+        if self.is_writable() { Ok(()) } else { Err(OpenClError::ReadOnly.into()) }
     }
-}
 
-/// Copies `src` to `dst` on their device, broadcasting and converting it.
-///
-/// The two may overlap. The result is then as if all of the source had been read first. Only a
-/// checked conversion waits for the device.
-///
-/// # Errors
-/// If the shapes do not broadcast, the conversion is refused, `dst` is read-only, on another device
-/// or can reach one element twice, or the device fails.
-pub fn copy(src: Operand<'_>, dst: Operand<'_>, conversion: &Conversion) -> Result<()> {
-    dst.check_destination(&[src])?;
-    let request =
-        Request::converting((src.layout, src.dtype), (dst.layout, dst.dtype), conversion)?;
-    if dst.layout.is_empty() {
-        return Ok(());
+    fn check_subnormals(&self) -> Result<()> {
+        require(self.device(), self.device().info().has_subnormals, "float32 subnormals")
     }
-    if request.checked.is_some() {
-        check::check_values(src, dst.dtype)?;
+
+    unsafe fn uninit_beside(&self, len: usize) -> Result<Self> {
+        // SAFETY: the caller's contract.
+        Ok(unsafe { Self::uninit(self.device(), len) }?)
     }
-    let (src_origin, dst_origin) = (src.buffer.origin(), dst.buffer.origin());
-    let overlap = match src_origin.0 == dst_origin.0 {
-        true => Overlap::of(&request, src_origin.1, dst_origin.1),
-        false => Overlap::Apart,
-    };
-    match overlap {
-        Overlap::Unchanged => Ok(()),
-        Overlap::Apart if !request.hides_indices() => run(&request, src, dst),
-        _ => {
-            let layout = &dst.layout.packed(Order::RowMajor);
-            // SAFETY: the first copy fills the temporary.
-            let buffer =
-                &unsafe { Buffer::uninit(dst.buffer.device(), layout.len() * dst.dtype.size()) }?;
-            let temporary = Operand { buffer, layout, dtype: dst.dtype };
-            let [there, back] = request.through(layout);
-            run(&there, src, temporary).and_then(|()| run(&back, temporary, dst))
+
+    fn zeroed_beside(&self, len: usize) -> Result<Self> {
+        Ok(Self::zeroed(self.device(), len)?)
+    }
+
+    fn send(&self, len: usize, pack: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+        let mut bytes = vec![0; len];
+        pack(&mut bytes)?;
+        Ok(Self::from_host(self.device(), &bytes)?)
+    }
+
+    fn fetch(&self, range: Range<usize>) -> Result<impl Arrival + use<>> {
+        let mut bytes = vec![0; range.len()];
+        self.read(range.start, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    unsafe fn write_directly(&self, offset: usize, bytes: *const [u8]) -> Option<Result<()>> {
+        // SAFETY: the caller's contract.
+        Some(unsafe { self.write_raw(offset, bytes) }.map_err(Into::into))
+    }
+
+    unsafe fn read_directly(&self, offset: usize, bytes: *mut [u8]) -> Option<Result<()>> {
+        // SAFETY: the caller's contract.
+        Some(unsafe { self.read_raw(offset, bytes) }.map_err(Into::into))
+    }
+
+    fn copy_bytes(&self, offset: usize, src: &Self, range: Range<usize>) -> Result<()> {
+        Ok(self.copy_from(offset, src, range)?)
+    }
+
+    fn plan(terms: Terms, loops: Loops) -> Launch {
+        match terms.limits.is_cpu {
+            true => on_cpu::plan(terms, loops),
+            false => terms.plan(loops, Tuning::current().tile_threshold),
         }
     }
+
+    unsafe fn launch(
+        &self,
+        Launch { program, groups, .. }: &Launch,
+        arguments: &Arguments,
+        buffers: Buffers<'_, Self>,
+    ) -> Result<()> {
+        let device = self.device();
+        require(
+            device,
+            device.info().has_f64 || !program.element.uses_f64(),
+            "float64 arithmetic",
+        )?;
+        let kernel = device.kernel(&program.source(), "-w", program.kernel.name)?;
+        // A parameter that the kernel does not use takes any buffer.
+        let [a, b, c, d] = buffers.map(|buffer| Argument::Buffer(buffer.unwrap_or(self)));
+        let arguments = [a, b, c, d, Argument::Bytes(bytemuck::cast_slice(arguments))];
+        // SAFETY: the caller's contract, and those are the parameters of every kernel.
+        Ok(unsafe { kernel.launch(&arguments, *groups, program.items) }?)
+    }
 }
 
-/// Queues the request of two operands that are apart, and not empty.
-fn run(request: &Request<'_>, src: Operand<'_>, dst: Operand<'_>) -> Result<()> {
-    let device = dst.buffer.device();
-    // A conversion counts in elements. A move counts in bytes, and then finds the widest word.
-    let (nest, program) = match &request.cast {
-        Some(Cast { from, to, scaling }) => (
-            Nest::moving(src.layout, dst.layout, 1),
-            Program::converting(device, *from, *to, scaling.as_deref(), dst.layout)?,
-        ),
-        None => match request.nest() {
-            Nest { axes, cell, start, .. } if axes.is_empty() => {
-                let from = start.src as usize;
-                return Ok(dst.buffer.copy_from(
-                    start.dst as usize,
-                    src.buffer,
-                    from..from + cell,
-                )?);
-            }
-            nest => schedule::in_words(nest, device),
-        },
-    };
-    let program = program.reaching(&[src, dst]);
-    // SAFETY: the nest is of layouts that `Operand::new` checked against their buffers.
-    unsafe { Schedule::new(nest, Family::of(device)).launch(program, src.buffer, dst.buffer) }
+impl Arrival for Vec<u8> {
+    fn wait(&mut self) -> Result<&[u8]> {
+        Ok(self)
+    }
 }

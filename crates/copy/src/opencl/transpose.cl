@@ -1,81 +1,65 @@
-// Transposes of cells of CELL elements. `axes` holds the loops of the rows, then of the columns,
-// then the rest. Rows lie `row_step` apart in the destination, and columns `column_step` apart in
-// the source. Each work-group takes one tile of SIDE by SIDE cells.
+// Transposes of cells of CELL elements. The first `own[0]` loops count `own[2]` rows, which are
+// evenly spaced in the destination. The next `own[1]` count `own[3]` columns, which are in the source.
+//
+// A work-item takes a tile of SIDE by SIDE cells, in blocks of 16 by 16. It transposes them in
+// vectors if the host names the BITS of an element and their SIZE.
 
-#define TILE_ARGUMENTS \
-    long row_rank, long column_rank, long outer_rank, long rows, long columns, long row_step, long column_step
+#if SIZE == 1
+typedef uchar16 Vector;
+#elif SIZE == 2
+typedef ushort16 Vector;
+#elif SIZE == 4
+typedef uint16 Vector;
+#elif SIZE == 8
+typedef ulong16 Vector;
+#endif
 
-// Finds this group's tile: its corner, and how much of it lies inside the matrix.
-#define FIND_TILE \
-    INDEX across = ((INDEX)columns - 1) / SIDE + 1, down = ((INDEX)rows - 1) / SIDE + 1; \
-    INDEX group = get_group_id(0), left = group % across * SIDE, top = group / across % down * SIDE; \
-    int width = min((INDEX)SIDE, (INDEX)columns - left), height = min((INDEX)SIDE, (INDEX)rows - top); \
-    Offset corner = locate(axes + row_rank + column_rank, outer_rank, group / across / down); \
-    corner.src += (INDEX)src_start + left * (INDEX)column_step; \
-    corner.dst += (INDEX)dst_start + top * (INDEX)row_step
+KERNEL(transpose) {
+    const int row_rank = args.own[0], tile_rank = row_rank + args.own[1];
+    const u32 rows = args.own[2], columns = args.own[3];
+    const i64 row_step = args.loop[0].step.dst, column_step = args.loop[row_rank].step.src;
 
-#ifdef LOCAL_TILES
+    u32 across = (columns - 1) / SIDE + 1, down = (rows - 1) / SIDE + 1;
+    u32 left = GROUP % across * SIDE, top = GROUP / across % down * SIDE;
+    int width = min((u32)SIDE, columns - left), height = min((u32)SIDE, rows - top);
+    Offset corner = locate(&args, tile_rank, args.rank, GROUP / across / down, args.start), none = {0, 0, 0};
+    corner.src += left * column_step;
+    corner.dst += top * row_step;
 
-// For GPUs. Neighbouring items read along a row, and after the barrier write along a column. The
-// extra cell on each row of the tile spreads a column over all banks of local memory.
-__kernel void transpose(OPERANDS, TILE_ARGUMENTS) {
-    __local S tile[SIDE][(SIDE + 1) * CELL];
-    __local INDEX row_src[SIDE], column_dst[SIDE];
-    FIND_TILE;
-    int item = get_local_id(0), items = get_local_size(0);
-    for (int i = item; i < SIDE; i += items) {
-        if (i < height) row_src[i] = corner.src + locate(axes, row_rank, top + i).src;
-        if (i < width) column_dst[i] = corner.dst + locate(axes + row_rank, column_rank, left + i).dst;
+    i64 row_src[SIDE], column_dst[SIDE];
+    int row_pair[SIDE], column_pair[SIDE];
+    for (int i = 0; i < height; i++) {
+        Offset at = locate(&args, 0, row_rank, top + i, none);
+        row_src[i] = corner.src + at.src;
+        row_pair[i] = corner.table + at.table;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = item; i < SIDE * SIDE * CELL; i += items) {
-        int row = i / (SIDE * CELL), column = i / CELL % SIDE, part = i % CELL;
-        if (row < height && column < width) tile[row][column * CELL + part] = src[row_src[row] + column * (INDEX)column_step + part];
+    for (int i = 0; i < width; i++) {
+        Offset at = locate(&args, row_rank, tile_rank, left + i, none);
+        column_dst[i] = corner.dst + at.dst;
+        column_pair[i] = at.table;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = item; i < SIDE * SIDE * CELL; i += items) {
-        int column = i / (SIDE * CELL), row = i / CELL % SIDE, part = i % CELL;
-        if (row < height && column < width) {
-            INDEX here = column_dst[column] + row * (INDEX)row_step + part;
-            dst[here] = convert(tile[row][column * CELL + part], here);
-        }
-    }
-}
-
-#else
-
-// For CPUs, where a group is one item. It takes its tile in blocks of 16 by 16, which it
-// transposes in vectors if the host names their type S16.
-__kernel void transpose(OPERANDS, TILE_ARGUMENTS) {
-    INDEX row_src[SIDE], column_dst[SIDE];
-    FIND_TILE;
-    for (int i = 0; i < height; i++) row_src[i] = corner.src + locate(axes, row_rank, top + i).src;
-    for (int i = 0; i < width; i++) column_dst[i] = corner.dst + locate(axes + row_rank, column_rank, left + i).dst;
 
     for (int x = 0; x < width; x += 16) {
         for (int y = 0; y < height; y += 16) {
-#ifdef S16
+#ifdef BITS
             if (x + 16 <= width && y + 16 <= height) {
-                S16 v[16], w[16];
-#pragma unroll
-                for (int i = 0; i < 16; i++) v[i] = vload16(0, src + (row_src[y + i] + x));
-#pragma unroll
-                for (int round = 0; round < 4; round++) {
-#pragma unroll
-                    for (int i = 0; i < 8; i++) {
-                        S16 a = v[i], b = v[i + 8];
-                        w[2 * i] = (S16)(a.s0, b.s0, a.s1, b.s1, a.s2, b.s2, a.s3, b.s3, a.s4, b.s4, a.s5, b.s5, a.s6, b.s6, a.s7, b.s7);
-                        w[2 * i + 1] = (S16)(a.s8, b.s8, a.s9, b.s9, a.sa, b.sa, a.sb, b.sb, a.sc, b.sc, a.sd, b.sd, a.se, b.se, a.sf, b.sf);
+                union { Vector whole; S part[16]; } v[16];
+                Vector w[16];
+                UNROLL for (int i = 0; i < 16; i++) v[i].whole = vload16(0, (__global const BITS *)(src + (row_src[y + i] + x)));
+                UNROLL for (int round = 0; round < 4; round++) {
+                    UNROLL for (int i = 0; i < 8; i++) {
+                        Vector a = v[i].whole, b = v[i + 8].whole;
+                        w[2 * i] = (Vector)(a.s0, b.s0, a.s1, b.s1, a.s2, b.s2, a.s3, b.s3, a.s4, b.s4, a.s5, b.s5, a.s6, b.s6, a.s7, b.s7);
+                        w[2 * i + 1] = (Vector)(a.s8, b.s8, a.s9, b.s9, a.sa, b.sa, a.sb, b.sb, a.sc, b.sc, a.sd, b.sd, a.se, b.se, a.sf, b.sf);
                     }
-#pragma unroll
-                    for (int i = 0; i < 16; i++) v[i] = w[i];
+                    UNROLL for (int i = 0; i < 16; i++) v[i].whole = w[i];
                 }
                 for (int i = 0; i < 16; i++) {
-                    long here = column_dst[x + i] + y;
+                    __global D *to = dst + (column_dst[x + i] + y);
 #ifdef CONVERTS
-                    for (int j = 0; j < 16; j++) dst[here + j] = convert(((const S *)v)[16 * i + j], here + j);
+                    for (int j = 0; j < 16; j++) to[j] = convert(v[i].part[j], PAIR(row_pair[y + j] + column_pair[x + i]));
 #else
-                    vstore16(v[i], 0, dst + here);
+                    vstore16(v[i].whole, 0, to);
 #endif
                 }
                 continue;
@@ -83,13 +67,12 @@ __kernel void transpose(OPERANDS, TILE_ARGUMENTS) {
 #endif
             for (int column = x; column < min(x + 16, width); column++) {
                 for (int row = y; row < min(y + 16, height); row++) {
-                    long from = row_src[row] + column * column_step, here = column_dst[column] + row * row_step;
-#pragma unroll
-                    for (int part = 0; part < CELL; part++) dst[here + part] = convert(src[from + part], here + part);
+                    i64 from = row_src[row] + column * column_step, to = column_dst[column] + row * row_step;
+                    UNROLL for (int part = 0; part < CELL; part++) {
+                        dst[to + part] = convert(src[from + part], PAIR(row_pair[row] + column_pair[column]));
+                    }
                 }
             }
         }
     }
 }
-
-#endif

@@ -3,6 +3,8 @@
 #![allow(dead_code, reason = "each test file uses its own part")]
 
 pub mod check;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub mod device;
 pub mod fenced;
 pub mod layouts;
 pub mod oracle;

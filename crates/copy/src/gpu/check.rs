@@ -1,0 +1,75 @@
+//! The first pass of a checked cast. Only a few bytes come back to the host.
+
+use restride_dtype::DType;
+use restride_layout::{Layout, LayoutOps};
+
+use super::driver::Arrival;
+use super::operand::{DeviceBuffer, Operand};
+use super::plan::launch::{Factors, Launch};
+use super::plan::loops::{Cut, Loop, Loops, Offset};
+use super::plan::program::{Element, Kernel};
+use crate::boxes::{memory_order, without_repeats};
+use crate::cpu;
+use crate::error::{CopyError, Result};
+use crate::operand::RawSource;
+
+const CHECK: Kernel = Kernel { name: c"check", text: include_str!("text/check.h") };
+
+/// Checks that every element of a non-empty `src` keeps its value as a `to`.
+pub fn check_values<B: DeviceBuffer>(src: Operand<'_, B>, to: DType) -> Result<()> {
+    let layout = &without_repeats(src.layout);
+    Operand { layout, ..src }.or_copy(!src.is_aligned(), |src| {
+        // Memory order is the fast way to find nothing. Only a failure is looked up in index order.
+        let mut outermost_first = memory_order(src.layout);
+        outermost_first.reverse();
+        let layout = &src.layout.clone().permute(outermost_first)?;
+        if first_change(Operand { layout, ..src }, to)?.is_none() {
+            return Ok(());
+        }
+        first_change(src, to)?.map_or(Ok(()), |number| report(src, to, number))
+    })
+}
+
+/// The number, in row-major order, of the first element that changes.
+fn first_change<B: DeviceBuffer>(src: Operand<'_, B>, to: DType) -> Result<Option<usize>> {
+    let Operand { buffer, layout, dtype } = src;
+    let fused = layout.fused();
+    let axes = fused.shape().iter().zip(fused.strides()).rev();
+    let each = axes.map(|(&len, &src)| Loop { len, step: Offset { src, ..Offset::default() } });
+    let start = (fused.offset() + buffer.place().shift / dtype.size()) as isize;
+    let program = buffer.limits().program(CHECK, Element::Cast { from: dtype, to, scales: None });
+    let mut done = 0;
+    let mut first = None;
+    Loops::new(Offset { src: start, ..Offset::default() }, each).split(
+        Cut::InOrder,
+        &mut |loops| {
+            done += loops.trips();
+            let launch = Launch::per_trip(program.clone(), loops);
+            let marks = buffer.zeroed_beside(4)?;
+            let arguments = launch.arguments(&Factors::default());
+            // SAFETY: the loops are of an operand's layout, and the kernel writes one mark.
+            unsafe {
+                buffer.launch(&launch, &arguments, [Some(buffer), None, None, Some(&marks)])
+            }?;
+            let from_end = bytemuck::pod_read_unaligned::<u32>(marks.fetch(0..4)?.wait()?) as usize;
+            first = first.or((from_end > 0).then_some(done - from_end));
+            Result::<()>::Ok(())
+        },
+    )?;
+    Ok(first)
+}
+
+/// The host looks at that one element, and words the error.
+fn report<B: DeviceBuffer>(src: Operand<'_, B>, to: DType, number: usize) -> Result<()> {
+    let index = Layout::row_major(src.layout.shape())?.index_of(number)?;
+    let start = src.layout.offset_of(&index)? * src.dtype.size();
+    let mut arrival = src.buffer.fetch(start..start + src.dtype.size())?;
+    let element = arrival.wait()?.as_ptr();
+    // SAFETY: the layout of rank 0 reaches the one element that was read.
+    match unsafe { cpu::check_values(RawSource::new(element, &Layout::default(), src.dtype), to) } {
+        Err(CopyError::ValueChanged { value, .. }) => {
+            Err(CopyError::ValueChanged { index: index.to_vec(), value, to })
+        }
+        _ => src.buffer.check_subnormals(),
+    }
+}

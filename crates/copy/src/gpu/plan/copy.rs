@@ -1,0 +1,123 @@
+//! A request as loops over elements, and the choice of a kernel for them.
+
+use restride_dtype::DType;
+use restride_layout::Layout;
+
+use super::launch::{Launch, Limits};
+use super::loops::{Loop, Loops, Offset};
+use super::program::{Element, Kernel, PAIRS_IN_ARGUMENTS, Scales};
+use super::tile;
+use crate::boxes::{Ranges, part};
+use crate::nest::{Axis, Nest, broadcast_strides};
+use crate::request::{Cast, Request};
+use crate::scaling::Scaling;
+
+const ELEMENTS: Kernel = Kernel { name: c"elements", text: include_str!("../text/elements.h") };
+
+/// What a plan knows of an address.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    /// The bytes from the pointer that a kernel is given to the start of the buffer.
+    pub shift: usize,
+    /// What that pointer is a multiple of: a power of two, up to 16.
+    pub alignment: usize,
+}
+
+impl Place {
+    pub const ALIGNED: Self = Self { shift: 0, alignment: 16 };
+
+    /// Whether a kernel can take the buffer's elements as they lie.
+    pub fn suits(self, size: usize) -> bool {
+        (self.shift | self.alignment).is_multiple_of(size)
+    }
+}
+
+/// What is the same in every part of a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub element: Element,
+    /// Whether the pointer of each side is a multiple of 16.
+    aligned: [bool; 2],
+    pub limits: Limits,
+}
+
+fn loop_of(Axis { len, src, dst }: Axis) -> Loop {
+    Loop { len, step: Offset { src, dst, table: 0 } }
+}
+
+/// Loops over elements, sorted by the destination. The axis that picks a scale stays one of them.
+fn converting(src: &Layout, dst: &Layout, scaled: Option<usize>) -> Loops {
+    let others = scaled.map(|axis| {
+        let mut ranges = Ranges::from_iter(dst.shape().iter().map(|&len| 0..len));
+        ranges[axis] = 0..1;
+        part(dst, &ranges)
+    });
+    let Nest { axes, cell, start, .. } = Nest::moving(src, others.as_ref().unwrap_or(dst), 1);
+    let each = [Loop::cell(cell)].into_iter().chain(axes.into_iter().map(loop_of));
+    let mut loops = Loops::new(Offset { src: start.src, dst: start.dst, table: 0 }, each);
+    if let Some(axis) = scaled {
+        let src = broadcast_strides(src).nth(dst.rank() - 1 - axis).unwrap_or(0);
+        let step = Offset { src, dst: dst.strides()[axis], table: 1 };
+        let mut scaled = Loop { len: dst.shape()[axis], step };
+        if step.dst < 0 {
+            scaled.flip(&mut loops.start);
+        }
+        let place = loops.each.partition_point(|each| each.step.dst < scaled.step.dst);
+        loops.each.insert(place, scaled);
+    }
+    loops
+}
+
+/// The bits of each scale and bias in turn, as the type that they are applied in.
+pub fn factor_bits(Scaling { pairs, working, .. }: &Scaling) -> impl Iterator<Item = u64> {
+    pairs.as_flattened().iter().map(move |&factor| match working {
+        DType::F64 => factor.to_bits(),
+        _ => (factor as f32).to_bits().into(),
+    })
+}
+
+impl Terms {
+    /// The request must not be empty. If it converts, each place must [suit](Place::suits) its type.
+    pub fn new(request: &Request<'_>, places: [Place; 2], limits: Limits) -> (Self, Loops) {
+        let [src, dst] = places;
+        let shift = |sizes: [usize; 2]| Offset {
+            src: (src.shift / sizes[0]) as isize,
+            dst: (dst.shift / sizes[1]) as isize,
+            table: 0,
+        };
+        let (element, loops) = match &request.cast {
+            Some(Cast { from, to, scaling }) => {
+                debug_assert!(src.suits(from.size()) && dst.suits(to.size()));
+                let scales = scaling.as_ref().map(|scaling| Scales {
+                    working: scaling.working,
+                    in_arguments: match scaling.pairs.len() {
+                        1 => 1,
+                        ..=PAIRS_IN_ARGUMENTS => PAIRS_IN_ARGUMENTS,
+                        _ => 0,
+                    },
+                });
+                let scaled = scaling.as_ref().and_then(|scaling| scaling.axis);
+                let mut loops = converting(request.src, request.dst, scaled);
+                loops.start = loops.start.moved(shift([from.size(), to.size()]), 1);
+                (Element::Cast { from: *from, to: *to, scales }, loops)
+            }
+            None => {
+                let Nest { axes, cell, start, .. } = request.nest();
+                let start = Offset { src: start.src, dst: start.dst, table: 0 };
+                let mut loops =
+                    Loops::new(start.moved(shift([1, 1]), 1), axes.into_iter().map(loop_of));
+                (Element::Word(loops.widen(cell, src.alignment | dst.alignment)), loops)
+            }
+        };
+        let aligned = places.map(|place| place.alignment == Place::ALIGNED.alignment);
+        (Self { element, aligned, limits }, loops)
+    }
+
+    /// The launch of a part on a GPU: in tiles if it reads and writes `tiled_from` bytes or more.
+    pub fn plan(self, loops: Loops, tiled_from: usize) -> Launch {
+        let Self { element, aligned, limits } = self;
+        let is_large = loops.trips() * element.sizes().iter().sum::<usize>() >= tiled_from;
+        let tiles = is_large.then(|| tile::plan(&loops, element, aligned, limits)).flatten();
+        tiles.unwrap_or_else(|| Launch::per_trip(limits.program(ELEMENTS, element), loops))
+    }
+}

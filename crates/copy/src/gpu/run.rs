@@ -1,0 +1,107 @@
+//! Copies within one device.
+
+use restride_layout::{Layout, Order};
+
+use super::operand::{DeviceBuffer, Operand};
+use super::plan::copy::{Terms, factor_bits};
+use super::plan::launch::Factors;
+use super::plan::loops::Cut;
+use super::plan::program::{Element, PAIRS_IN_ARGUMENTS};
+use crate::boxes::{memory_order, packed, without_repeats};
+use crate::error::Result;
+use crate::overlap::Overlap;
+use crate::request::Request;
+
+/// Queues a request that is not empty, whether or not its sides overlap or are aligned.
+///
+/// # Safety
+/// The buffers are on one device, and hold the request's layouts.
+pub unsafe fn run<B: DeviceBuffer>(request: &Request<'_>, src: &B, dst: &B) -> Result<()> {
+    let [(src_space, src_base), (dst_space, dst_base)] = [src, dst].map(B::whereabouts);
+    let overlap = match src_space == dst_space {
+        true => Overlap::of(request, src_base, dst_base),
+        false => Overlap::Apart,
+    };
+    let suits = |buffer: &B, size| request.cast.is_none() || buffer.place().suits(size);
+    // SAFETY: the caller's contract. Each temporary is filled before it is read.
+    unsafe {
+        match overlap {
+            Overlap::Unchanged => Ok(()),
+            _ if !suits(src, request.sizes.src) => {
+                let (aligned, layout) = set_aside(src, request.src, request.sizes.src)?;
+                run(&Request { src: &layout, ..request.clone() }, &aligned, dst)
+            }
+            Overlap::Apart if suits(dst, request.sizes.dst) => run_apart(request, src, dst),
+            _ => {
+                let layout = request.dst.packed(Order::RowMajor);
+                let temporary = dst.uninit_beside(layout.len() * request.sizes.dst)?;
+                let [there, back] = request.through(&layout);
+                run_apart(&there, src, &temporary)?;
+                run_apart(&back, &temporary, dst)
+            }
+        }
+    }
+}
+
+/// A copy of some elements in a new buffer, which is aligned, and their layout there.
+///
+/// # Safety
+/// The layout is not empty, and the buffer holds it.
+unsafe fn set_aside<B: DeviceBuffer>(src: &B, layout: &Layout, size: usize) -> Result<(B, Layout)> {
+    let distinct = without_repeats(layout);
+    let copy = packed(distinct.shape(), &memory_order(&distinct));
+    // SAFETY: the caller's contract, and the copy fills the buffer.
+    unsafe {
+        let buffer = src.uninit_beside(copy.len().saturating_mul(size))?;
+        run_apart(&Request::moving(&distinct, &copy, size)?, src, &buffer)?;
+        Ok((buffer, restride_layout::RepeatOps::broadcast_to(copy, layout.shape())?))
+    }
+}
+
+impl<B: DeviceBuffer> Operand<'_, B> {
+    /// Calls `f` with the elements, which are not none, or with an aligned copy if `copied`.
+    pub(super) fn or_copy<R>(
+        self,
+        copied: bool,
+        f: impl FnOnce(Operand<'_, B>) -> Result<R>,
+    ) -> Result<R> {
+        if !copied {
+            return f(self);
+        }
+        // SAFETY: an operand's buffer holds its layout.
+        let (buffer, layout) = &unsafe { set_aside(self.buffer, self.layout, self.dtype.size()) }?;
+        f(Operand { buffer, layout, dtype: self.dtype })
+    }
+}
+
+/// # Safety
+/// As for [`run`]. The sides are apart, and aligned if the request converts.
+unsafe fn run_apart<B: DeviceBuffer>(request: &Request<'_>, src: &B, dst: &B) -> Result<()> {
+    let places = [src.place(), dst.place()];
+    let (terms, loops) = Terms::new(request, places, dst.limits());
+    if let Element::Word(size) = terms.element
+        && loops.each.iter().all(|each| each.is_cell())
+    {
+        let from = loops.start.src as usize * size - places[0].shift;
+        let to = loops.start.dst as usize * size - places[1].shift;
+        return dst.copy_bytes(to, src, from..from + loops.trips() * size);
+    }
+    let mut factors = Factors::default();
+    let mut table = None;
+    if let Some(scaling) = request.cast.as_ref().and_then(|cast| cast.scaling.as_deref()) {
+        factors.iter_mut().zip(factor_bits(scaling)).for_each(|(factor, bits)| *factor = bits);
+        if scaling.pairs.len() > PAIRS_IN_ARGUMENTS {
+            let bits = Vec::from_iter(factor_bits(scaling));
+            table = Some(dst.send(size_of_val(&bits[..]), |bytes| {
+                bytes.copy_from_slice(bytemuck::cast_slice(&bits));
+                Ok(())
+            })?);
+        }
+    }
+    loops.split(Cut::Anywhere, &mut |loops| {
+        let launch = B::plan(terms, loops);
+        let buffers = [Some(src), Some(dst), table.as_ref(), None];
+        // SAFETY: the caller's contract, and the launch is of a part of the request.
+        unsafe { dst.launch(&launch, &launch.arguments(&factors), buffers) }
+    })
+}

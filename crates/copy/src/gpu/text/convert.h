@@ -1,0 +1,146 @@
+// The conversion rules. `convert(x, PAIR(number))` makes a D of an S, with that scale and bias.
+//
+// With CONVERTS the host defines, for each side, its _KIND, the _VALUE type that holds it exactly,
+// the _PART type of one component, and whether it is _COMPLEX. If there are scales, W is the type
+// of their arithmetic, and PAIRS is how many the arguments hold: 0 if they are in the table.
+
+#define BOOL 0
+#define INTEGER 1
+#define F16 2
+#define BF16 3
+#define F32 4
+#define F64 5
+
+#ifdef W
+typedef struct { W scale, bias; } Pair;
+
+INLINE Pair find_pair(const Arguments *args, GLOBAL const u64 *table, i64 number) {
+#if PAIRS == 0
+    u64 scale = table[2 * number], bias = table[2 * number + 1];
+#else
+    u64 scale = args->factors[0], bias = args->factors[1];
+    UNROLL for (int i = 1; i < PAIRS; i++) {
+        scale = (int)number == i ? args->factors[2 * i] : scale;
+        bias = (int)number == i ? args->factors[2 * i + 1] : bias;
+    }
+#endif
+#if W_KIND == F64
+    Pair pair = {as_double(scale), as_double(bias)};
+#else
+    Pair pair = {as_float((u32)scale), as_float((u32)bias)};
+#endif
+    return pair;
+}
+
+#define PAIR(number) find_pair(&args, table, number)
+#else
+typedef int Pair;
+#define PAIR(number) 0
+#endif
+
+#ifndef CONVERTS
+#define convert(x, pair) (x)
+#else
+
+// The 16-bit floats are converted as on the host, by the same arithmetic, so the bits agree.
+#define REBIAS (112u << 23)
+
+INLINE u32 shift_rounding(u32 bits, int count) {
+    return (bits + (1u << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
+}
+
+INLINE float from_f16(u32 bits) {
+    u32 magnitude = bits & 0x7fff;
+    u32 subnormal = as_uint((float)magnitude * 0x1p-24f);
+    u32 normal = (magnitude << 13) + (magnitude >= 0x7c00 ? 2 * REBIAS : REBIAS);
+    return as_float((bits & 0x8000) << 16 | (magnitude < 0x400 ? subnormal : normal));
+}
+
+// A GPU has an instruction that rounds the same way. Only its NaN differs, which is worth
+// putting right where the source can hold one.
+INLINE u16 to_f16(float x) {
+    u32 sign = as_uint(x) >> 16 & 0x8000, magnitude = as_uint(x) & 0x7fffffff;
+    u16 number;
+#if defined(__CUDA_ARCH__)
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(number) : "f"(x));
+#elif defined(__OPENCL_VERSION__) && !defined(ON_CPU)
+    vstore_half_rte(x, 0, (half *)&number);
+#else
+    u32 subnormal = as_uint(as_float(magnitude) + 0.5f) - as_uint(0.5f);
+    u32 normal = shift_rounding(magnitude - REBIAS, 13);
+    u32 finite = magnitude < REBIAS + (1u << 23) ? subnormal : normal < 0x7c00 ? normal : 0x7c00;
+    number = sign | (magnitude > 0x7f800000 ? 0x7e00 : finite);
+#endif
+    return S_KIND > INTEGER && magnitude > 0x7f800000 ? sign | 0x7e00 : number;
+}
+
+INLINE u16 to_bf16(float x) {
+    u32 bits = as_uint(x);
+    return (bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : shift_rounding(bits, 16);
+}
+
+#define WIDEN(kind, type, x) \
+    (kind == BOOL ? (type)((x) != 0) : kind == F16 ? (type)from_f16(x) : kind == BF16 ? (type)as_float((u32)(x) << 16) : (type)(x))
+
+// V is the type of the value that is narrowed to the destination.
+#ifdef W
+#define V W
+#define V_KIND W_KIND
+#else
+#define V S_VALUE
+#define V_KIND S_KIND
+#endif
+
+// Rounds to odd, so that rounding again to 16 bits lands where one rounding would.
+INLINE float rounded_to_odd(V v) {
+#if V_KIND == F64
+    float nearest = (float)v;
+    u32 toward_zero = as_uint(nearest) - (fabs((double)nearest) > fabs(v) ? 1 : 0);
+    return (double)nearest != v && v == v ? as_float(toward_zero | 1) : nearest;
+#elif V_KIND == INTEGER
+    if (sizeof(V) < 4) return (float)v;
+    u64 magnitude = v < 0 ? -(u64)v : (u64)v;
+    int dropped = max(40 - (int)clz64(magnitude), 0);
+    u64 kept = magnitude >> dropped;
+    float odd = (float)((kept | (kept << dropped != magnitude ? 1 : 0)) << dropped);
+    return v < 0 ? -odd : odd;
+#else
+    return (float)v;
+#endif
+}
+
+INLINE D_PART narrow(V v) {
+#if D_KIND == BOOL
+    return v != 0 ? 1 : 0;
+#elif D_KIND == F16
+    return to_f16(rounded_to_odd(v));
+#elif D_KIND == BF16
+    return to_bf16(rounded_to_odd(v));
+#elif D_KIND == INTEGER && V_KIND > INTEGER
+    const D_PART most = (D_PART)(~(u64)0 >> (64 - 8 * sizeof(D_PART) + ((D_PART)-1 < 0))), least = ~most;
+    return v != v ? 0 : v <= (V)least ? least : v >= (V)most ? most : (D_PART)v;
+#else
+    return (D_PART)v;
+#endif
+}
+
+INLINE D convert(S x, Pair pair) {
+#if S_COMPLEX && D_COMPLEX
+    D y = {narrow(x.x), narrow(x.y)};
+#elif S_COMPLEX
+    D y = x.x != 0 || x.y != 0 ? 1 : 0;
+#else
+    V v = (V)WIDEN(S_KIND, S_VALUE, x);
+#ifdef W
+    v = v * pair.scale + pair.bias;
+#endif
+#if D_COMPLEX
+    D y = {narrow(v), 0};
+#else
+    D y = narrow(v);
+#endif
+#endif
+    return y;
+}
+
+#endif
