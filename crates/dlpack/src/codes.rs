@@ -5,7 +5,7 @@ use std::fmt;
 use restride_dtype::{DType, Kind};
 
 use crate::DlpackError;
-use crate::abi::{DLDataType, DLDevice};
+use crate::abi::{DLDataType, DLDevice, FLAG_IS_SUBBYTE_TYPE_PADDED};
 
 macro_rules! codes {
     ($(#[$doc:meta])* $ty:ident($int:ty) { $($constant:ident $name:ident $value:literal,)* }) => {
@@ -88,9 +88,25 @@ codes! {
 }
 
 impl DLDeviceType {
-    /// Whether `data` is an address in ordinary host memory, pinned or not.
+    /// Whether `data` is an address in memory that the host can read: ordinary, pinned or managed.
     pub fn is_host(self) -> bool {
-        matches!(self, Self::CPU | Self::CUDA_HOST | Self::ROCM_HOST | Self::TPU_HOST)
+        matches!(
+            self,
+            Self::CPU | Self::CUDA_HOST | Self::CUDA_MANAGED | Self::ROCM_HOST | Self::TPU_HOST
+        )
+    }
+
+    /// Whether `data` is an address, and not a handle.
+    pub(crate) fn has_addresses(self) -> bool {
+        self.is_host() || self == Self::CUDA
+    }
+}
+
+impl DLDataType {
+    /// The bits from one element to the next, in a tensor with these flags.
+    pub(crate) fn stored_bits(self, flags: u64) -> u128 {
+        let least = if flags & FLAG_IS_SUBBYTE_TYPE_PADDED == 0 { 0 } else { 8 };
+        self.bits.max(least).into()
     }
 }
 

@@ -25,4 +25,8 @@ pub enum DlpackError {
     SpanOverflow { elements: usize, bits: u8, address: u128 },
     #[error("a read-only tensor cannot be exported in the legacy form, which has no flags")]
     ReadOnlyLegacy,
+    #[error(
+        "padded elements of {bits} bits cannot be exported in the legacy form, which has no flags"
+    )]
+    PaddedLegacy { bits: u8 },
 }

@@ -77,7 +77,7 @@ impl<'a> Description<'a> {
 
     /// Says that the tensor begins this many bytes after `data`.
     ///
-    /// On the host the offset is added to the pointer, since some consumers ignore it.
+    /// On the host and on CUDA the offset is added to the pointer, since some consumers ignore it.
     #[must_use]
     pub fn with_byte_offset(self, byte_offset: u64) -> Self {
         Self { byte_offset, ..self }
@@ -121,7 +121,7 @@ impl<'a> Description<'a> {
         let (shape, strides, rank) = match self.geometry {
             Geometry::Compact(shape) => spell_out(&Layout::row_major(shape)?),
             Geometry::Strided(layout) => {
-                let bits = layout.offset() as u128 * u128::from(dtype.bits);
+                let bits = layout.offset() as u128 * dtype.stored_bits(self.flags);
                 let bytes = u64::try_from(bits / 8).ok().filter(|_| bits.is_multiple_of(8));
                 let total = bytes.and_then(|bytes| bytes.checked_add(byte_offset));
                 byte_offset = total.ok_or(DlpackError::BadField {
@@ -141,11 +141,15 @@ impl<'a> Description<'a> {
                 .into());
             }
         };
-        if device.device_type.is_host() {
+        if device.device_type.has_addresses() {
             (data, byte_offset) = (data.wrapping_byte_add(byte_offset as usize), 0);
         }
         let (ndim, shape, strides) =
             (rank.try_into().unwrap_or(i32::MAX), shape.cast_mut(), strides.cast_mut());
+        // SAFETY: it points to `rank` values, in `axes` or in the exported object.
+        if unsafe { std::slice::from_raw_parts(shape, rank) }.contains(&0) {
+            (data, byte_offset) = (ptr::null_mut(), 0);
+        }
         let tensor = DLTensor { data, device, ndim, dtype, shape, strides, byte_offset };
         if matches!(self.geometry, Geometry::Borrowed { .. }) {
             // SAFETY: both slices hold `rank` values.

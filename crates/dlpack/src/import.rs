@@ -6,7 +6,7 @@ use restride_layout::{Layout, MAX_RANK};
 use smallvec::SmallVec;
 
 use crate::abi::{DLDataType, DLDevice, DLTensor, FLAG_IS_COPIED, FLAG_READ_ONLY};
-use crate::{DlpackError, Managed, Result};
+use crate::{DlpackError, Managed, Result, WorkStream};
 
 /// A DLPack tensor whose metadata has been checked and copied, so that its producer cannot change it.
 ///
@@ -20,6 +20,7 @@ pub struct Imported {
     device: DLDevice,
     dtype: DLDataType,
     flags: u64,
+    pub(crate) work_stream: Option<WorkStream>,
 }
 
 // SAFETY: the data pointer is only handed out, and the owner is `Send` and `Sync`.
@@ -91,15 +92,17 @@ impl Imported {
                 return Err(DlpackError::NullPointer { field: "data" });
             }
             let (elements, bits) = (layout.span().end, dtype.bits);
-            let bytes = |elements: usize| (elements as u128 * u128::from(bits)).div_ceil(8);
+            let bytes = |elements: usize| (elements as u128 * dtype.stored_bits(flags)).div_ceil(8);
             let address = data.addr() as u128 + u128::from(byte_offset);
             let start = address.checked_sub(bytes(layout.offset())).filter(|&start| start > 0);
             let in_range = start.is_some_and(|start| start + bytes(elements) <= usize::MAX as u128);
-            if bytes(elements) > isize::MAX as u128 || device.device_type.is_host() && !in_range {
+            if bytes(elements) > isize::MAX as u128
+                || device.device_type.has_addresses() && !in_range
+            {
                 return Err(DlpackError::SpanOverflow { elements, bits, address });
             }
         }
-        Ok(Self { owner, layout, data, byte_offset, device, dtype, flags })
+        Ok(Self { owner, layout, data, byte_offset, device, dtype, flags, work_stream: None })
     }
 
     /// The shape and strides. Offsets count from the lowest element.
@@ -141,6 +144,13 @@ impl Imported {
     /// DLPack's flags. A legacy tensor has the read-only flag alone.
     pub fn flags(&self) -> u64 {
         self.flags
+    }
+
+    /// The producer's current stream, if it is a Python object on CUDA that tells it. Work on that
+    /// stream is ordered with the producer's own. Without one, the tensor is ready on the stream that
+    /// was asked for.
+    pub fn work_stream(&self) -> Option<WorkStream> {
+        self.work_stream.clone()
     }
 
     /// Whether the producer allows writes.

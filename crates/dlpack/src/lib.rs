@@ -8,6 +8,7 @@ mod import;
 mod managed;
 #[cfg(feature = "pyo3")]
 pub mod python;
+mod stream;
 
 pub use error::DlpackError;
 pub use export::{Description, Exportable, Geometry};
@@ -15,5 +16,6 @@ pub use import::Imported;
 pub use managed::Managed;
 pub use restride_dtype as dtype;
 pub use restride_layout as layout;
+pub use stream::WorkStream;
 
 type Result<T, E = DlpackError> = std::result::Result<T, E>;

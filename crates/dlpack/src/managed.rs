@@ -91,8 +91,19 @@ impl Managed {
 
     /// Whether [`into_legacy`](Self::into_legacy) would succeed.
     pub fn fits_legacy(&self) -> bool {
-        matches!(self.form, Form::Legacy(_))
-            || self.read().is_ok_and(|(_, flags)| flags & FLAG_READ_ONLY == 0)
+        matches!(self.form, Form::Legacy(_)) || self.without_flags().is_ok()
+    }
+
+    /// The tensor, unless its flags say something that a consumer must know.
+    fn without_flags(&self) -> Result<DLTensor> {
+        let (tensor, flags) = self.read()?;
+        if flags & FLAG_READ_ONLY != 0 {
+            return Err(DlpackError::ReadOnlyLegacy);
+        }
+        match tensor.dtype.stored_bits(flags) == u128::from(tensor.dtype.bits) {
+            true => Ok(tensor),
+            false => Err(DlpackError::PaddedLegacy { bits: tensor.dtype.bits }),
+        }
     }
 
     /// Hands the tensor to a consumer, who must call its deleter.
@@ -121,16 +132,13 @@ impl Managed {
     /// Hands the tensor to a consumer of the legacy form, who must call its deleter.
     ///
     /// # Errors
-    /// If it is flagged read-only, or of another major version. It is then deleted.
+    /// If it is flagged read-only or padded, or of another major version. It is then deleted.
     pub fn into_legacy(self) -> Result<NonNull<DLManagedTensor>> {
         if let Form::Legacy(tensor) = self.form {
             let _ = ManuallyDrop::new(self);
             return Ok(tensor);
         }
-        let (dl_tensor, flags) = self.read()?;
-        if flags & FLAG_READ_ONLY != 0 {
-            return Err(DlpackError::ReadOnlyLegacy);
-        }
+        let dl_tensor = self.without_flags()?;
         let deleter = Some(delete_box::<_, Wrapper<DLManagedTensor>> as _);
         Ok(self.wrap(DLManagedTensor { dl_tensor, manager_ctx: ptr::null_mut(), deleter }))
     }

@@ -167,3 +167,43 @@ fn every_dtype_has_its_own_code() {
         assert_eq!(DLDataType::from(dtype).try_into(), Ok(dtype));
     }
 }
+
+#[test]
+fn managed_cuda_memory_is_readable_on_the_host() {
+    let len =
+        |imported: Result<Imported, _>| imported.unwrap().host_bytes().map(|bytes| bytes.len());
+    assert_eq!(
+        import(|t, _| t.dl_tensor.device.device_type = DLDeviceType::CUDA_MANAGED, len),
+        Ok(12)
+    );
+    assert!(import(|t, _| t.dl_tensor.device.device_type = DLDeviceType::CUDA, len).is_err());
+}
+
+#[test]
+fn an_empty_export_has_no_data() -> Result<(), DlpackError> {
+    let layout = Layout::row_major([2, 3])?.slice_axis(1, 2..2)?;
+    let imported = Imported::new(Managed::from_vec(vec![0u8; 6], layout)?)?;
+    assert_eq!((imported.data(), imported.byte_offset()), (ptr::null_mut(), 0));
+    Ok(())
+}
+
+#[test]
+fn padding_decides_the_offset_of_a_sub_byte_type() -> Result<(), DlpackError> {
+    static BYTES: [u8; 8] = [0; 8];
+    struct Nibbles(Layout, bool);
+    // SAFETY: the bytes are static, and hold the layout even at a byte each. No test writes them.
+    unsafe impl Exportable for Nibbles {
+        fn describe(&mut self) -> Description<'_> {
+            let dtype = DLDataType { code: DLDataTypeCode::FLOAT4_E2M1FN, bits: 4, lanes: 1 };
+            Description::new(BYTES.as_ptr().cast_mut().cast(), dtype, Geometry::Strided(&self.0))
+                .with_flag(FLAG_IS_SUBBYTE_TYPE_PADDED, self.1)
+        }
+    }
+    let export = |first, padded| Managed::export(Nibbles(Layout::new([2], [1], first)?, padded));
+    let skipped = |managed| Ok(Imported::new(managed)?.data().addr() - BYTES.as_ptr().addr());
+    assert_eq!(export(4, false).and_then(skipped), Ok(2));
+    assert_eq!(export(5, true).and_then(skipped), Ok(5));
+    assert!(export(5, false).is_err() && export(4, false)?.fits_legacy());
+    assert_eq!(export(4, true)?.into_legacy(), Err(DlpackError::PaddedLegacy { bits: 4 }));
+    Ok(())
+}

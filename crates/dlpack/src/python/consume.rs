@@ -1,19 +1,13 @@
 //! Asking a Python object for its tensor.
 
-use std::ptr::{self, NonNull};
-use std::sync::OnceLock;
-
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyType};
+use pyo3::types::PyDict;
 use pyo3::{IntoPyObjectExt, ffi, intern};
 
-use super::exchange_api::CAPSULE_NAME;
-use crate::abi::{
-    DLDataTypeCode, DLDevice, DLManagedTensorVersioned, DLPackExchangeAPI, DLPackExchangeAPIHeader,
-    DLPackVersion,
-};
+use super::offers::Offers;
+use crate::abi::{DLDataTypeCode, DLDevice, DLDeviceType, DLPackVersion};
 use crate::{Imported, Managed};
 
 /// What to ask of a producer. By default it shares its memory if it can, wherever that is.
@@ -55,77 +49,6 @@ impl ImportOptions {
                 .transpose()?;
         }
         Ok(keywords)
-    }
-}
-
-type FromObject =
-    unsafe extern "C" fn(*mut std::ffi::c_void, *mut *mut DLManagedTensorVersioned) -> i32;
-
-/// What a type offers. Looking for an attribute that is missing costs more than a whole import.
-struct Offers {
-    owner: Py<PyType>,
-    from_object: Option<FromObject>,
-    /// PyTorch can negate or conjugate a tensor by a flag, which DLPack drops. These report them.
-    lazy_flags: Option<[Py<PyAny>; 2]>,
-}
-
-impl Offers {
-    fn of(owner: Bound<'_, PyType>) -> Self {
-        let method = |name: &str| owner.getattr(name).ok().map(Bound::unbind);
-        let lazy_flags = method("is_neg").zip(method("is_conj")).map(Into::into);
-        let from_object = owner.getattr("__dlpack_c_exchange_api__").ok().and_then(|capsule| {
-            // SAFETY: by the protocol, a capsule of this name holds a static chain of tables, and
-            // the header of each is the same in every version.
-            unsafe {
-                let valid = ffi::PyCapsule_IsValid(capsule.as_ptr(), CAPSULE_NAME.as_ptr()) != 0;
-                let first = valid.then(|| {
-                    ffi::PyCapsule_GetPointer(capsule.as_ptr(), CAPSULE_NAME.as_ptr())
-                        .cast::<DLPackExchangeAPIHeader>()
-                });
-                let mut chain = std::iter::successors(first, |&header| {
-                    Some((*header).prev_api).filter(|older| !older.is_null())
-                });
-                let table = chain
-                    .find(|&header| (*header).version.major == DLPackVersion::CURRENT.major)?;
-                (*table.cast::<DLPackExchangeAPI>()).managed_tensor_from_py_object_no_sync
-            }
-        });
-        Self { owner: owner.unbind(), from_object, lazy_flags }
-    }
-
-    /// Calls `f` with the offers of an object's type. The first few types are remembered.
-    #[inline]
-    fn with<R>(object: &Bound<'_, PyAny>, f: impl FnOnce(&Self) -> R) -> R {
-        static KNOWN: [OnceLock<Offers>; 32] = [const { OnceLock::new() }; 32];
-        let mut known = KNOWN.iter().map_while(OnceLock::get);
-        if let Some(offers) =
-            known.find(|offers| offers.owner.as_ptr() == object.get_type_ptr().cast())
-        {
-            return f(offers);
-        }
-        let offers = Self::of(object.get_type());
-        let result = f(&offers);
-        if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
-            let _ = free.set(offers);
-        }
-        result
-    }
-
-    /// The tensor through the C exchange API, if it is on the host, where no stream needs waiting for.
-    #[inline]
-    fn exchange(&self, object: &Bound<'_, PyAny>) -> Option<Imported> {
-        let mut tensor = ptr::null_mut();
-        // SAFETY: the function belongs to this object's type, and on success the tensor is ours.
-        let mut managed = unsafe {
-            if self.from_object?(object.as_ptr().cast(), &raw mut tensor) != 0 {
-                // `__dlpack__` will raise its own, better worded, error.
-                drop(PyErr::take(object.py()));
-                return None;
-            }
-            Managed::from_versioned(NonNull::new(tensor)?)
-        };
-        managed.from_python = true;
-        Imported::new(managed).ok().filter(|imported| imported.device().device_type.is_host())
     }
 }
 
@@ -194,13 +117,16 @@ pub fn import(object: &Bound<'_, PyAny>, options: ImportOptions) -> PyResult<Imp
         return Ok(Imported::new(Managed::from_capsule(object)?)?);
     }
     Offers::with(object, |offers| {
-        let imported = match (options == ImportOptions::default())
+        let mut imported = match (options == ImportOptions::default())
             .then(|| offers.exchange(object))
             .flatten()
         {
             Some(imported) => imported,
             None => Imported::new(Managed::from_capsule(&call_dlpack(object, options)?)?)?,
         };
+        if imported.device().device_type == DLDeviceType::CUDA && options.stream.is_none() {
+            imported.work_stream.clone_from(&offers.work_stream);
+        }
         if let Some([is_neg, is_conj]) = &offers.lazy_flags {
             let is_set = |flag: &Py<PyAny>| flag.bind(object.py()).call1((object,))?.is_truthy();
             if is_set(is_neg)?

@@ -23,7 +23,7 @@ pub(super) const CAPSULE_NAME: &CStr = c"dlpack_exchange_api";
 /// [`allocate`](Self::allocate) must give a writable tensor of the shape, type and device that it
 /// was asked for. Consumers write it without checking.
 pub unsafe trait ExchangeType {
-    /// Exports an instance of the type, ready to be used on any stream.
+    /// Exports an instance of the type, ready to be used on the device's default stream.
     ///
     /// # Errors
     /// If it cannot be exported.
@@ -57,7 +57,7 @@ pub fn exchange_api<T: ExchangeType>(py: Python<'_>) -> PyResult<Bound<'_, PyAny
             managed_tensor_from_py_object_no_sync: Some(export::<T>),
             managed_tensor_to_py_object_no_sync: Some(import::<T>),
             dltensor_from_py_object_no_sync: None,
-            current_work_stream: Some(no_stream),
+            current_work_stream: Some(default_stream),
         }
     };
     // SAFETY: the table and the name are static, and consumers only read them.
@@ -146,7 +146,7 @@ unsafe extern "C" fn allocate<T: ExchangeType>(
     0
 }
 
-unsafe extern "C" fn no_stream(_: DLDeviceType, _: i32, out: *mut *mut c_void) -> c_int {
+unsafe extern "C" fn default_stream(_: DLDeviceType, _: i32, out: *mut *mut c_void) -> c_int {
     // SAFETY: by the protocol, `out` is writable.
     unsafe { out.write(ptr::null_mut()) };
     0

@@ -3,6 +3,7 @@
 mod capsule;
 mod consume;
 mod exchange_api;
+mod offers;
 mod produce;
 
 pub use consume::{ImportOptions, import};

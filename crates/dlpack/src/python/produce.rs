@@ -6,7 +6,7 @@ use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::Managed;
-use crate::abi::{DLDevice, DLPackVersion};
+use crate::abi::{DLDevice, DLDeviceType, DLPackVersion};
 
 /// Something that can be exported any number of times.
 pub trait Producer {
@@ -19,6 +19,19 @@ pub trait Producer {
     /// If it cannot be exported.
     fn share(&self, py: Python<'_>) -> PyResult<Managed>;
 
+    /// An export of CUDA memory that is ready on one stream, which need not make the host wait.
+    ///
+    /// # Errors
+    /// If it cannot be exported.
+    ///
+    /// # Safety
+    /// `stream` is a live `CUstream`, 1 for the legacy default stream, 2 for the thread's own, or -1
+    /// for a consumer that sees to the order itself.
+    unsafe fn share_on(&self, py: Python<'_>, stream: isize) -> PyResult<Managed> {
+        _ = stream;
+        self.share(py)
+    }
+
     /// A writable row-major copy on `device`, flagged as copied.
     ///
     /// # Errors
@@ -29,7 +42,8 @@ pub trait Producer {
 /// The keyword arguments of `__dlpack__`.
 #[derive(Clone, Copy, Debug)]
 pub struct ExportRequest {
-    has_stream: bool,
+    /// 0, which no consumer may pass, also stands for what is not a number.
+    stream: Option<isize>,
     versioned: bool,
     device: Option<DLDevice>,
     copy: Option<bool>,
@@ -44,25 +58,40 @@ impl ExportRequest {
         copy: Option<bool>,
     ) -> Self {
         let versioned = max_version.is_some_and(|(major, _)| major >= DLPackVersion::CURRENT.major);
-        Self { has_stream: stream.is_some(), versioned, device: dl_device.map(Into::into), copy }
+        let stream = stream.map(|stream| stream.extract().unwrap_or(0));
+        Self { stream, versioned, device: dl_device.map(Into::into), copy }
     }
 
     /// The capsule to return. It holds a copy if one is demanded, if another device is, or if a
     /// legacy consumer asks for read-only memory.
     ///
     /// # Errors
-    /// `BufferError` if a copy is needed but forbidden, and `ValueError` for a stream on the host.
+    /// `BufferError` if a copy is needed but forbidden, and `ValueError` for a stream that the
+    /// device cannot have.
     pub fn answer<'py>(
         self,
         py: Python<'py>,
         producer: &dyn Producer,
     ) -> PyResult<Bound<'py, PyAny>> {
         let device = self.device.unwrap_or(producer.device());
-        if self.has_stream && device.device_type.is_host() {
-            return Err(PyValueError::new_err("a tensor on the host takes only stream=None"));
-        }
-        let shared =
-            (self.copy != Some(true) && device == producer.device()).then(|| producer.share(py));
+        let stream = match (device.device_type, self.stream) {
+            (DLDeviceType::CUDA, None) => Some(1),
+            (DLDeviceType::CUDA, Some(-1 | 1..)) => self.stream,
+            (DLDeviceType::CUDA, Some(_)) => {
+                let message = "on CUDA, stream must be None, -1, 1, 2 or a stream's handle";
+                return Err(PyValueError::new_err(message));
+            }
+            (kind, Some(_)) if kind.is_host() && kind != DLDeviceType::CUDA_MANAGED => {
+                return Err(PyValueError::new_err("a tensor on the host takes only stream=None"));
+            }
+            _ => None,
+        };
+        let share = || match stream {
+            // SAFETY: by the protocol, a consumer's handle is of a live stream.
+            Some(stream) => unsafe { producer.share_on(py, stream) },
+            None => producer.share(py),
+        };
+        let shared = (self.copy != Some(true) && device == producer.device()).then(share);
         let tensor = match shared.transpose()? {
             Some(shared) if self.versioned || shared.fits_legacy() || self.copy == Some(false) => {
                 shared
