@@ -26,7 +26,7 @@ mod docs {
     mod copy {}
     #[doc = include_str!("../../../docs/dlpack.md")]
     mod dlpack {}
-    #[cfg(feature = "opencl")]
-    #[doc = include_str!("../../../docs/opencl.md")]
-    mod opencl {}
+    #[cfg(all(feature = "cuda", feature = "opencl"))]
+    #[doc = include_str!("../../../docs/devices.md")]
+    mod devices {}
 }

@@ -40,6 +40,13 @@ fn on_the_host() -> Result<()> {
 #[test]
 #[ignore = "needs 9 GiB of memory, and buffers of over 4 GiB"]
 #[cfg(feature = "opencl")]
-fn on_a_device() -> Result<()> {
+fn on_opencl() -> Result<()> {
     exercise(&"opencl".parse()?)
+}
+
+#[test]
+#[ignore = "needs a GPU with 9 GiB of memory"]
+#[cfg(feature = "cuda")]
+fn on_cuda() -> Result<()> {
+    exercise(&"cuda".parse()?)
 }

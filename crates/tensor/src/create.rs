@@ -16,10 +16,8 @@ impl DynTensor {
         let len = byte_len(&layout, dtype)?;
         let storage = match home {
             Home::Host(allocator) => Storage::Host(Buffer::zeroed(len, allocator)?),
-            #[cfg(feature = "opencl")]
-            Home::Device(device) => {
-                Storage::Device(restride_storage::opencl::Buffer::zeroed(&device, len)?)
-            }
+            // SAFETY: the bytes are zeroed.
+            Home::Device(device) => Storage::Device(unsafe { device.allocate(len, true) }?),
         };
         Ok(Self::new(storage, layout, dtype))
     }

@@ -60,11 +60,10 @@ impl DynTensor {
                 // SAFETY: the caller's contract.
                 Storage::Host(unsafe { buffer.assume_init() })
             }
-            #[cfg(feature = "opencl")]
             Home::Device(device) => {
                 // SAFETY: the caller's contract.
-                let buffer = unsafe { restride_storage::opencl::Buffer::uninit(&device, len) }?;
-                fill(view(Memory::Device(&buffer)))?;
+                let buffer = unsafe { device.allocate(len, false) }?;
+                fill(view(Memory::Device(&*buffer)))?;
                 Storage::Device(buffer)
             }
         };
@@ -79,13 +78,6 @@ impl DynTensor {
         dtype: DType,
         conversion: &Conversion,
     ) -> Result<Self> {
-        #[cfg(feature = "opencl")]
-        if let (Home::Device(_), true) = (&home, src.on_host().is_some())
-            && (order, dtype, conversion) == (Order::RowMajor, src.dtype, &Conversion::plain())
-        {
-            // An upload makes its own buffer, so there is nothing left to copy.
-            return crate::opencl::cross(src, home);
-        }
         // SAFETY: a copy writes every element of its destination.
         unsafe {
             Self::build(home, src.layout.packed(order), dtype, |mut dst| {
@@ -104,8 +96,7 @@ impl DynTensor {
                 let base = buffer.as_ptr().wrapping_add(self.shift);
                 Memory::Host { base, gaps_readable: true, allocator: buffer.allocator() }
             }
-            #[cfg(feature = "opencl")]
-            Storage::Device(buffer) => Memory::Device(buffer),
+            Storage::Device(buffer) => Memory::Device(&**buffer),
         }
     }
 
@@ -126,7 +117,6 @@ impl DynTensor {
     pub fn base_ptr(&self) -> Option<*mut u8> {
         match self.memory() {
             Memory::Host { base, .. } => Some(base),
-            #[cfg(feature = "opencl")]
             Memory::Device(_) => None,
         }
     }
@@ -220,6 +210,21 @@ impl DynTensor {
         } else {
             self.duplicate(device.into(), Order::RowMajor)
         }
+    }
+
+    /// A new row-major tensor of `dtype` on `device`, converted on its way there.
+    ///
+    /// # Errors
+    /// If the conversion is refused, the device has no room, or the transfer fails.
+    pub fn convert_on(
+        &self,
+        device: &Device,
+        dtype: DType,
+        conversion: &Conversion,
+    ) -> Result<Self> {
+        let own = self.memory().home();
+        let home = if own.clone().device() == *device { own } else { device.into() };
+        Self::copy_of(&self.view(), home, Order::RowMajor, dtype, conversion)
     }
 
     /// The same bytes as another type. A change of size changes the length of the last axis.

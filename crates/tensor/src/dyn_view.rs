@@ -5,10 +5,26 @@ use restride_dtype::{DType, Element, Scalar};
 use restride_layout::{Layout, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
 use restride_view::{View, ViewMut};
 
+use crate::backend::OnDevice;
 use crate::error::check_dtype;
 use crate::memory::Memory;
 use crate::transfer::transfer;
 use crate::{Device, Result, TensorOps};
+
+/// One side of a copy, as an engine takes it.
+pub(crate) enum Side<'a, Raw> {
+    Host(Raw),
+    Device(OnDevice<'a>),
+}
+
+impl<Raw> Side<'_, Raw> {
+    fn on_host(self) -> Option<Raw> {
+        match self {
+            Self::Host(raw) => Some(raw),
+            Self::Device(_) => None,
+        }
+    }
+}
 
 /// Any tensor or view, borrowed as the source of a copy. [`TensorOps::as_dyn`] makes one.
 //
@@ -48,7 +64,6 @@ impl DynView<'_> {
         let locate = |view: &DynView<'_>| {
             let (space, base) = match view.memory {
                 Memory::Host { base, .. } => (0, base.addr()),
-                #[cfg(feature = "opencl")]
                 Memory::Device(buffer) => buffer.origin(),
             };
             let (span, size) = (view.layout.span(), view.dtype.size());
@@ -73,15 +88,20 @@ impl DynView<'_> {
         copy.reshape([-1])?.reinterpret(DType::U8)?.try_into()
     }
 
-    /// The elements for the copy engine, if they are on the host.
-    pub(crate) fn on_host(&self) -> Option<RawSource<'_>> {
+    /// The elements for the engine of the place where they live.
+    #[inline]
+    pub(crate) fn side(&self) -> Side<'_, RawSource<'_>> {
+        let Self { layout, dtype, .. } = self;
         match self.memory {
-            Memory::Host { base, gaps_readable, .. } => Some(
-                RawSource::new(base, &self.layout, self.dtype).with_gaps_readable(gaps_readable),
-            ),
-            #[cfg(feature = "opencl")]
-            Memory::Device(_) => None,
+            Memory::Host { base, gaps_readable, .. } => {
+                Side::Host(RawSource::new(base, layout, *dtype).with_gaps_readable(gaps_readable))
+            }
+            Memory::Device(buffer) => Side::Device(OnDevice { buffer, layout, dtype: *dtype }),
         }
+    }
+
+    pub(crate) fn on_host(&self) -> Option<RawSource<'_>> {
+        self.side().on_host()
     }
 }
 
@@ -132,15 +152,18 @@ impl DynViewMut<'_> {
         self.0.device()
     }
 
-    /// The elements for the copy engine, if they are on the host.
-    pub(crate) fn on_host(&self) -> Option<RawDestination<'_>> {
+    /// The elements for the engine of the place where they live.
+    #[inline]
+    pub(crate) fn side(&self) -> Side<'_, RawDestination<'_>> {
+        let DynView { layout, dtype, .. } = &self.0;
         match self.0.memory {
-            Memory::Host { base, .. } => {
-                Some(RawDestination::new(base, &self.0.layout, self.0.dtype))
-            }
-            #[cfg(feature = "opencl")]
-            Memory::Device(_) => None,
+            Memory::Host { base, .. } => Side::Host(RawDestination::new(base, layout, *dtype)),
+            Memory::Device(buffer) => Side::Device(OnDevice { buffer, layout, dtype: *dtype }),
         }
+    }
+
+    pub(crate) fn on_host(&self) -> Option<RawDestination<'_>> {
+        self.side().on_host()
     }
 
     /// Reborrows the view, so that it outlives an operation that consumes it.

@@ -5,6 +5,8 @@ use restride_layout::LayoutError;
 use restride_storage::AllocError;
 use restride_view::ViewError;
 
+use crate::backend;
+
 /// Any error of restride. Those of every other crate convert to it with `?`.
 ///
 /// A cause has one variant however it arose: a layout error inside a copy is a
@@ -25,19 +27,22 @@ pub enum Error {
     Copy(CopyError),
     #[error(transparent)]
     Dlpack(DlpackError),
-    #[cfg(feature = "opencl")]
     #[error(transparent)]
-    OpenCl(#[from] restride_storage::opencl::OpenClError),
+    OpenCl(backend::OpenClError),
+    #[error(transparent)]
+    Cuda(backend::CudaError),
     #[error("expected elements of type {expected}, got {actual}")]
     DTypeMismatch { expected: DType, actual: DType },
     #[error("expected shape {expected:?}, got {actual:?}")]
     ShapeMismatch { expected: Vec<usize>, actual: Vec<usize> },
     #[error("expected a tensor on {expected}, got one on {actual}")]
     DeviceMismatch { expected: String, actual: String },
-    #[error("unknown device {name:?}: expected \"cpu\", \"opencl\" or \"opencl:N\"")]
+    #[error("unknown device {name:?}: expected cpu, opencl, opencl:N, cuda or cuda:N")]
     UnknownDevice { name: String },
     #[error("this build has no OpenCL: turn on the `opencl` feature")]
     NoOpenCl,
+    #[error("this build has no CUDA: turn on the `cuda` feature")]
+    NoCuda,
     #[error("the tensor is read-only")]
     ReadOnly,
     #[error("there are no tensors to join")]
@@ -81,9 +86,7 @@ impl From<CopyError> for Error {
                 Self::DTypeMismatch { expected, actual }
             }
             CopyError::OutOfMemory { bytes } => AllocError::new(bytes).into(),
-            #[cfg(feature = "opencl")]
-            CopyError::OpenCl(error) => error.into(),
-            error => Self::Copy(error),
+            error => backend::lift(error),
         }
     }
 }

@@ -5,7 +5,7 @@ use restride_dlpack::{Description, DlpackError, Exportable, Geometry, Imported, 
 use restride_storage::Buffer;
 
 use crate::memory::{Memory, Storage};
-use crate::{Device, DynTensor, Result, Tensor, TensorOps};
+use crate::{Device, DynTensor, Result, Tensor, TensorOps, backend};
 
 struct Export {
     tensor: DynTensor,
@@ -19,8 +19,7 @@ unsafe impl Exportable for Export {
     fn describe(&mut self) -> Description<'_> {
         let data = match self.tensor.memory() {
             Memory::Host { base, .. } => base.cast(),
-            #[cfg(feature = "opencl")]
-            Memory::Device(buffer) => buffer.as_ptr(),
+            Memory::Device(buffer) => buffer.in_dlpack().0,
         };
         Description::new(data, self.tensor.dtype, Geometry::Strided(&self.tensor.layout))
             .with_device(self.tensor.dlpack_device())
@@ -30,12 +29,19 @@ unsafe impl Exportable for Export {
 }
 
 impl Export {
-    fn finish(self) -> Result<Managed> {
-        #[cfg(feature = "opencl")]
-        if let Memory::Device(buffer) = self.tensor.memory() {
-            buffer.device().finish()?;
+    /// # Safety
+    /// A stream must be as [`DynTensor::into_dlpack_on`] says.
+    unsafe fn finish_on(self, stream: Option<isize>) -> Result<Managed> {
+        if let Some(buffer) = self.tensor.memory().buffer() {
+            // SAFETY: the caller's contract.
+            unsafe { buffer.hand_over(stream) }?;
         }
         Ok(Managed::export(self)?)
+    }
+
+    fn finish(self) -> Result<Managed> {
+        // SAFETY: there is no stream.
+        unsafe { self.finish_on(None) }
     }
 }
 
@@ -47,9 +53,10 @@ impl DynTensor {
     /// If restride cannot read its device or its element type.
     #[inline]
     pub fn from_dlpack(imported: Imported) -> Result<Self> {
-        #[cfg(feature = "opencl")]
-        if imported.device().device_type == restride_dlpack::abi::DLDeviceType::OPENCL {
-            return crate::opencl::import(imported);
+        if !imported.device().device_type.is_host() {
+            let dtype = imported.dtype()?;
+            let (buffer, layout) = backend::import(imported)?;
+            return Ok(Self::new(Storage::Device(buffer), layout, dtype));
         }
         let (dtype, bytes) = (imported.dtype()?, imported.host_bytes()?);
         let (layout, writable) = (imported.layout().clone(), imported.is_writable());
@@ -62,23 +69,35 @@ impl DynTensor {
 
     /// Where the elements live, in DLPack's terms.
     pub fn dlpack_device(&self) -> DLDevice {
-        match self.memory() {
-            Memory::Host { .. } => DLDevice::CPU,
-            #[cfg(feature = "opencl")]
-            Memory::Device(buffer) => crate::opencl::dlpack_device(buffer.device()),
-        }
+        self.memory().buffer().map_or(DLDevice::CPU, |buffer| buffer.in_dlpack().1)
     }
 
     /// Exports the tensor, writable unless its storage is read-only.
     ///
     /// As in [`into_shared`](Self::into_shared), it is copied only if another tensor would
-    /// otherwise see the consumer's writes.
+    /// otherwise see the consumer's writes. On a device, this waits until the elements are ready.
     ///
     /// # Errors
     /// If that copy fails, or the device does.
     pub fn into_dlpack(self) -> Result<Managed> {
         let tensor = self.into_shared()?;
         Export { read_only: !tensor.is_writable(), tensor, copied: false }.finish()
+    }
+
+    /// As [`into_dlpack`](Self::into_dlpack), but on CUDA it is the consumer's stream that waits,
+    /// and not the host. Other devices have no streams.
+    ///
+    /// # Errors
+    /// As for `into_dlpack`, or on CUDA if the stream is 0 or under -1.
+    ///
+    /// # Safety
+    /// On CUDA, `stream` must be a live `CUstream`, 1 for the legacy default stream, 2 for the
+    /// thread's own, or -1 for a consumer that sees to the order itself.
+    pub unsafe fn into_dlpack_on(self, stream: isize) -> Result<Managed> {
+        let tensor = self.into_shared()?;
+        let export = Export { read_only: !tensor.is_writable(), tensor, copied: false };
+        // SAFETY: the caller's contract.
+        unsafe { export.finish_on(Some(stream)) }
     }
 
     /// Exports the tensor read-only, and never copies it.

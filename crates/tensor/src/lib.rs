@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 
+mod backend;
 mod create;
-mod device;
 mod dyn_tensor;
 mod dyn_view;
 mod error;
@@ -12,8 +12,6 @@ mod join;
 mod memory;
 #[cfg(feature = "ndarray")]
 mod ndarray;
-#[cfg(feature = "opencl")]
-mod opencl;
 mod ops;
 mod pad;
 mod print;
@@ -27,7 +25,7 @@ mod serde;
 mod tensor;
 mod transfer;
 
-pub use device::Device;
+pub use backend::Device;
 pub use dyn_tensor::DynTensor;
 pub use dyn_view::{DynView, DynViewMut};
 pub use error::Error;

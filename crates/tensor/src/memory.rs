@@ -4,24 +4,21 @@ use std::sync::Arc;
 
 use restride_dtype::DType;
 use restride_layout::Layout;
-#[cfg(feature = "opencl")]
-use restride_storage::opencl;
 use restride_storage::{AllocError, Allocator, Buffer};
 
+use crate::backend::Backend;
 use crate::{Device, Result};
 
 #[derive(Debug)]
 pub enum Storage {
     Host(Buffer),
-    #[cfg(feature = "opencl")]
-    Device(opencl::Buffer),
+    Device(Box<dyn Backend>),
 }
 
 impl Storage {
     pub fn is_writable(&self) -> bool {
         match self {
             Self::Host(buffer) => buffer.is_writable(),
-            #[cfg(feature = "opencl")]
             Self::Device(buffer) => buffer.is_writable(),
         }
     }
@@ -30,7 +27,6 @@ impl Storage {
     pub fn is_shared(&self) -> bool {
         match self {
             Self::Host(buffer) => buffer.is_shared(),
-            #[cfg(feature = "opencl")]
             Self::Device(buffer) => buffer.is_shared(),
         }
     }
@@ -38,7 +34,6 @@ impl Storage {
     pub fn share(&mut self) {
         match self {
             Self::Host(buffer) => buffer.share(),
-            #[cfg(feature = "opencl")]
             Self::Device(buffer) => buffer.share(),
         }
     }
@@ -47,22 +42,24 @@ impl Storage {
 /// What a layout's offsets count from.
 #[derive(Clone, Copy)]
 pub enum Memory<'a> {
-    Host {
-        base: *mut u8,
-        gaps_readable: bool,
-        allocator: Option<&'a Arc<dyn Allocator>>,
-    },
-    #[cfg(feature = "opencl")]
-    Device(&'a opencl::Buffer),
+    Host { base: *mut u8, gaps_readable: bool, allocator: Option<&'a Arc<dyn Allocator>> },
+    Device(&'a dyn Backend),
 }
 
-impl Memory<'_> {
+impl<'a> Memory<'a> {
+    /// The buffer, if it is on a device.
+    pub fn buffer(self) -> Option<&'a dyn Backend> {
+        match self {
+            Self::Host { .. } => None,
+            Self::Device(buffer) => Some(buffer),
+        }
+    }
+
     /// Where a copy goes unless it is told otherwise: the same device, or the same allocator.
     pub fn home(self) -> Home {
         match self {
             Self::Host { allocator, .. } => Home::Host(allocator.cloned()),
-            #[cfg(feature = "opencl")]
-            Self::Device(buffer) => Home::Device(buffer.device().clone()),
+            Self::Device(buffer) => Home::Device(buffer.device()),
         }
     }
 }
@@ -71,27 +68,22 @@ impl Memory<'_> {
 #[derive(Clone)]
 pub enum Home {
     Host(Option<Arc<dyn Allocator>>),
-    #[cfg(feature = "opencl")]
-    Device(opencl::Device),
+    /// Never the host.
+    Device(Device),
 }
 
 impl Home {
     pub fn device(self) -> Device {
         match self {
             Self::Host(_) => Device::Cpu,
-            #[cfg(feature = "opencl")]
-            Self::Device(device) => Device::OpenCl(device),
+            Self::Device(device) => device,
         }
     }
 }
 
 impl From<&Device> for Home {
     fn from(device: &Device) -> Self {
-        match device {
-            Device::Cpu => Self::Host(None),
-            #[cfg(feature = "opencl")]
-            Device::OpenCl(device) => Self::Device(device.clone()),
-        }
+        if *device == Device::Cpu { Self::Host(None) } else { Self::Device(device.clone()) }
     }
 }
 

@@ -27,13 +27,11 @@ impl From<Error> for PyErr {
             Error::DType(_)
             | Error::DTypeMismatch { .. }
             | Error::Copy(CopyError::NotScalable { .. }) => PyTypeError::new_err,
-            Error::Alloc(_) => PyMemoryError::new_err,
+            error if error.is_out_of_memory() => PyMemoryError::new_err,
             Error::Dlpack(_) => PyBufferError::new_err,
-            Error::NoOpenCl => PyRuntimeError::new_err,
-            #[cfg(feature = "opencl")]
-            Error::OpenCl(error) if error.is_out_of_memory() => PyMemoryError::new_err,
-            #[cfg(feature = "opencl")]
-            Error::OpenCl(_) => PyRuntimeError::new_err,
+            Error::NoOpenCl | Error::NoCuda | Error::OpenCl(_) | Error::Cuda(_) => {
+                PyRuntimeError::new_err
+            }
             _ => PyValueError::new_err::<String>,
         };
         raise(error.to_string())
@@ -67,6 +65,11 @@ impl Producer for DynTensor {
 
     fn share(&self, _: Python<'_>) -> PyResult<Managed> {
         Ok(self.clone().into_dlpack()?)
+    }
+
+    unsafe fn share_on(&self, _: Python<'_>, stream: isize) -> PyResult<Managed> {
+        // SAFETY: the caller's contract.
+        Ok(unsafe { self.clone().into_dlpack_on(stream) }?)
     }
 
     fn copy_to(&self, _: Python<'_>, device: DLDevice) -> PyResult<Managed> {

@@ -5,6 +5,7 @@ use restride_copy::{Conversion, Direction, check_indices, move_indexed_raw};
 use restride_dtype::{DType, Kind};
 use restride_layout::{Integer, LayoutError, LayoutOps, Order, RepeatOps, broadcast_shapes};
 
+use crate::dyn_view::Side;
 use crate::error::{check_dtype, check_shape};
 use crate::memory::Home;
 use crate::ops::build_like;
@@ -81,15 +82,15 @@ fn run(
     with_operand(src, dst.dtype(), dst, |src| {
         let src = shape.map_or(Ok(src.clone()), |shape| src.clone().broadcast_to(shape))?;
         with_operand(indices, DType::I64, dst, |indices| {
-            match (src.on_host(), indices.on_host(), dst.on_host()) {
-                (Some(src), Some(indices), Some(dst)) => {
+            match (src.side(), indices.side(), dst.side()) {
+                (Side::Host(src), Side::Host(indices), Side::Host(dst)) => {
                     // SAFETY: the invariants of the views, and the operands are clear of `dst`.
                     Ok(unsafe { move_indexed_raw(direction, src, indices, axis, dst) }?)
                 }
-                #[cfg(feature = "opencl")]
-                _ => crate::opencl::move_indexed(direction, &src, &indices, axis, &dst.0),
-                #[cfg(not(feature = "opencl"))]
-                _ => unreachable!("there is only the host"),
+                (Side::Device(src), Side::Device(indices), Side::Device(dst)) => {
+                    dst.buffer.move_indexed(direction, [src, indices, dst], axis)
+                }
+                _ => unreachable!("the operands were brought to the destination"),
             }
         })
     })

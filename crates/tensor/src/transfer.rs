@@ -1,8 +1,11 @@
 //! Choosing the engine for a copy, by where its two sides live.
 
 use restride_copy::{Conversion, copy_raw};
+use restride_layout::{LayoutOps, Order, RepeatOps};
 
-use crate::{DynView, DynViewMut, Result};
+use crate::dyn_view::Side;
+use crate::memory::Home;
+use crate::{DynTensor, DynView, DynViewMut, Result};
 
 /// Writes every element of `dst`, or none. The two may overlap.
 pub fn transfer(
@@ -10,12 +13,28 @@ pub fn transfer(
     dst: &mut DynViewMut<'_>,
     conversion: &Conversion,
 ) -> Result<()> {
-    match src.on_host().zip(dst.on_host()) {
-        // SAFETY: the invariants of the two view types.
-        Some((src, dst)) => Ok(unsafe { copy_raw(src, dst, conversion) }?),
-        #[cfg(feature = "opencl")]
-        None => crate::opencl::transfer(src, &dst.0, conversion),
-        #[cfg(not(feature = "opencl"))]
-        None => unreachable!("there is only the host"),
+    // SAFETY: the invariants of the two view types.
+    unsafe {
+        match (src.side(), dst.side()) {
+            (Side::Host(src), Side::Host(dst)) => Ok(copy_raw(src, dst, conversion)?),
+            (Side::Host(src), Side::Device(dst)) => dst.buffer.upload(src, dst, conversion),
+            (Side::Device(src), Side::Host(dst)) => src.buffer.download(src, dst, conversion),
+            (Side::Device(src), Side::Device(dst))
+                if src.buffer.device() == dst.buffer.device() =>
+            {
+                dst.buffer.copy(src, dst, conversion)
+            }
+            (Side::Device(_), Side::Device(_)) => {
+                let (distinct, plain) = (src.without_repeats()?, Conversion::plain());
+                let landed = DynTensor::copy_of(
+                    &distinct,
+                    Home::Host(None),
+                    Order::RowMajor,
+                    src.dtype,
+                    &plain,
+                )?;
+                transfer(&landed.view().broadcast_to(src.shape())?, dst, conversion)
+            }
+        }
     }
 }

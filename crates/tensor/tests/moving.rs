@@ -5,13 +5,15 @@ use restride_tensor::layout::{LayoutOps, RepeatOps, s};
 use restride_tensor::view::View;
 use restride_tensor::*;
 
-/// Runs `test` with a 2 × 3 matrix of 1 to 6 on the host, and on a device with each kernel family.
+/// Runs `test` with a 2 × 3 matrix of 1 to 6 on the host, and on each device with each kernel family.
 fn everywhere(test: impl Fn(DynTensor) -> Result<()>) -> Result<()> {
     let matrix = DynTensor::from(Tensor::from_nested([[1, 4], [2, 5], [3, 6]])?).transpose();
     #[cfg(feature = "opencl")]
     for family in [copy::opencl::Family::Cpu, copy::opencl::Family::Gpu] {
         Tuning::default().with_family(family).scope(|| test(matrix.to(&"opencl".parse()?)?))?;
     }
+    #[cfg(feature = "cuda")]
+    test(matrix.to(&"cuda".parse()?)?)?;
     Tuning::default().scope(|| test(matrix))
 }
 
