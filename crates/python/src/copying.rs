@@ -10,8 +10,8 @@ use crate::casting::{self, DTypeArg, Factors, rank};
 use crate::ndarray::Array;
 use crate::operand::{self, OneOrMany};
 use crate::tensor::Tensor;
-use crate::threads::{effort, run};
-use crate::{OrRaise, values};
+use crate::threads::{DETACH_FROM, effort, run};
+use crate::{OrRaise, devices, values};
 
 /// The axes of `tensor`, slowest first, in NumPy's order `C`, `F`, `A` or `K`.
 pub fn axis_order(tensor: &DynTensor, order: &str) -> PyResult<Vec<usize>> {
@@ -49,11 +49,24 @@ pub fn copy(
     order: &str,
     conversion: impl FnOnce(&[usize]) -> PyResult<Conversion>,
 ) -> PyResult<Tensor> {
+    copy_to(py, src, &src.device(), dtype, order, conversion)
+}
+
+/// As [`copy`], on any device.
+fn copy_to(
+    py: Python<'_>,
+    src: &DynTensor,
+    device: &Device,
+    dtype: DType,
+    order: &str,
+    conversion: impl FnOnce(&[usize]) -> PyResult<Conversion>,
+) -> PyResult<Tensor> {
     let axes = axis_order(src, order)?;
     let mut back: Vec<_> = (0..axes.len()).collect();
     back.sort_by_key(|&place| axes[place]);
     let (conversion, src) = (conversion(&back)?, src.clone().permute(&axes).or_raise()?);
-    let mut copy = run(py, effort(&src), || src.convert_to(dtype, &conversion));
+    let effort = effort(&src).max(if *device == Device::Cpu { 0 } else { DETACH_FROM });
+    let mut copy = run(py, effort, || src.convert_on(device, dtype, &conversion));
     if let Err(restride::Error::Copy(restride::copy::CopyError::ValueChanged { index, .. })) =
         &mut copy
     {
@@ -79,7 +92,8 @@ pub fn asarray(
     let source = operand::coerce(a, dtype.map(|dtype| dtype.0))?;
     let (dtype, order) =
         (dtype.map_or(source.inner.dtype(), |dtype| dtype.0), order.unwrap_or("K"));
-    let device = device.map_or(Ok(source.inner.device()), str::parse)?;
+    let device =
+        device.map_or(Ok(source.inner.device()), |name| devices::beside(name, &source.inner))?;
     let fits = dtype == source.inner.dtype()
         && has_order(&source.inner, order)
         && device == source.inner.device();
@@ -88,7 +102,7 @@ pub fn asarray(
             Err(PyValueError::new_err("this needs a copy, but copy=False"))
         }
         None | Some(false) if fits => Ok(source),
-        _ => self::copy(a.py(), &source.moved(a.py(), &device)?.inner, dtype, order, plain),
+        _ => copy_to(a.py(), &source.inner, &device, dtype, order, plain),
     }
 }
 
@@ -139,7 +153,7 @@ fn blank(
     order: &str,
     device: Option<&str>,
 ) -> PyResult<Tensor> {
-    let (mut shape, device) = (shape.shape()?, device.map_or(Ok(Device::Cpu), str::parse)?);
+    let (mut shape, device) = (shape.shape()?, devices::named(device)?);
     match order {
         "C" => Tensor::new(DynTensor::zeros_on(shape, dtype, &device)?),
         "F" => {

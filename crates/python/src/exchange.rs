@@ -1,15 +1,15 @@
-//! DLPack in both directions, and the list of devices.
+//! DLPack in both directions.
 
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
-use restride::dlpack::abi::{DLDataType, DLDevice};
+use restride::dlpack::abi::{DLDataType, DLDevice, DLDeviceType};
 use restride::dlpack::python::{ExchangeType, ImportOptions, Producer, import};
 use restride::dlpack::{DlpackError, Imported, Managed};
 use restride::prelude::*;
 
-use crate::copying;
 use crate::tensor::Tensor;
 use crate::threads::{effort, run};
+use crate::{copying, devices};
 
 /// Return a tensor that shares the memory of any DLPack producer.
 ///
@@ -25,11 +25,10 @@ pub fn from_dlpack(
     if device.is_none() && copy.is_none() {
         return Tensor::new(DynTensor::from_dlpack(import(x, options)?)?);
     }
-    let device = device.map(str::parse::<Device>).transpose()?;
     options = if copy == Some(false) { options.with_copy(false) } else { options };
-    options =
-        if device == Some(Device::Cpu) { options.with_device(DLDevice::CPU) } else { options };
+    options = if device == Some("cpu") { options.with_device(DLDevice::CPU) } else { options };
     let tensor = Tensor::new(DynTensor::from_dlpack(import(x, options)?)?)?;
+    let device = device.map(|name| devices::beside(name, &tensor.inner)).transpose()?;
     match (device.filter(|device| *device != tensor.inner.device()), copy) {
         (Some(device), Some(false)) => {
             Err(PyBufferError::new_err(format!("reaching {device} takes a copy, but copy=False")))
@@ -42,27 +41,26 @@ pub fn from_dlpack(
     }
 }
 
-/// Return the names of the devices that tensors can live on, starting with "cpu".
-#[pyfunction]
-pub fn devices() -> Vec<String> {
-    #[cfg(feature = "opencl")]
-    let count = restride::storage::opencl::devices().map_or(0, <[_]>::len);
-    #[cfg(not(feature = "opencl"))]
-    let count = 0;
-    ["cpu".into()].into_iter().chain((0..count).map(|index| format!("opencl:{index}"))).collect()
-}
-
 impl Producer for Tensor {
     fn device(&self) -> DLDevice {
         self.inner.dlpack_device()
     }
 
-    fn share(&self, _: Python<'_>) -> PyResult<Managed> {
-        Ok(if self.writable {
-            self.inner.clone().into_dlpack()
-        } else {
-            self.inner.to_dlpack_read_only()
-        }?)
+    fn share(&self, py: Python<'_>) -> PyResult<Managed> {
+        let export = || match self.writable {
+            true => self.inner.clone().into_dlpack(),
+            false => self.inner.to_dlpack_read_only(),
+        };
+        // On a device, it waits.
+        Ok(if self.inner.base_ptr().is_some() { export() } else { py.detach(export) }?)
+    }
+
+    unsafe fn share_on(&self, py: Python<'_>, stream: isize) -> PyResult<Managed> {
+        match self.writable == self.inner.is_writable() {
+            // SAFETY: the caller's contract.
+            true => Ok(unsafe { self.inner.clone().into_dlpack_on(stream) }?),
+            false => self.share(py),
+        }
     }
 
     fn copy_to(&self, py: Python<'_>, device: DLDevice) -> PyResult<Managed> {
@@ -70,10 +68,15 @@ impl Producer for Tensor {
     }
 }
 
-// SAFETY: `allocate` makes a new tensor of the given shape and type, and only on the host.
+// SAFETY: `allocate` makes a new tensor of the given shape and type, on the given device.
 unsafe impl ExchangeType for Tensor {
     fn export(object: &Bound<'_, PyAny>) -> PyResult<Managed> {
-        object.cast::<Self>()?.get().share(object.py())
+        let tensor = object.cast::<Self>()?.get();
+        match tensor.device().device_type {
+            // SAFETY: 1 is the default stream.
+            DLDeviceType::CUDA => unsafe { tensor.share_on(object.py(), 1) },
+            _ => tensor.share(object.py()),
+        }
     }
 
     fn import(py: Python<'_>, tensor: Imported) -> PyResult<Bound<'_, PyAny>> {
@@ -83,6 +86,10 @@ unsafe impl ExchangeType for Tensor {
     fn allocate(shape: &[usize], dtype: DLDataType, device: DLDevice) -> Result<Managed, String> {
         let allocate = || match device {
             DLDevice::CPU => DynTensor::zeros(shape, dtype.try_into()?)?.into_dlpack(),
+            DLDevice { device_type: DLDeviceType::CUDA, device_id } => {
+                let device = format!("cuda:{device_id}").parse()?;
+                DynTensor::zeros_on(shape, dtype.try_into()?, &device)?.into_dlpack()
+            }
             device => Err(DlpackError::UnsupportedDevice { device }.into()),
         };
         allocate().map_err(|error| error.to_string())

@@ -3,6 +3,7 @@
 mod buffer;
 mod casting;
 mod copying;
+mod devices;
 mod exchange;
 mod indexing;
 mod moving;
@@ -41,13 +42,20 @@ mod _restride {
     #[pymodule_export]
     use crate::{
         copying::{asarray, ascontiguousarray, copyto, empty, full, zeros},
-        exchange::{devices, from_dlpack},
+        devices::devices,
+        exchange::from_dlpack,
         moving::{concatenate, pad, put_along_axis, stack, take, take_along_axis},
         pickle::_unpickle,
         tensor::Tensor,
         threads::{get_num_threads, set_num_threads},
         views::{broadcast_to, expand_dims, flip, moveaxis, sliding_window_view},
     };
+
+    #[cfg(feature = "cuda")]
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::devices::find_nvrtc(module.py())
+    }
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

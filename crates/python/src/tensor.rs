@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use restride::dlpack::python::{ExportRequest, exchange_api};
@@ -14,9 +14,9 @@ use crate::casting::{self, DTypeArg, Factors};
 use crate::copying::{self, axis_order, has_order, plain};
 use crate::operand::{self, OneOrMany};
 use crate::threads::{effort, run};
-use crate::{OrRaise, buffer, indexing, pickle, values};
+use crate::{OrRaise, buffer, devices, indexing, pickle, values};
 
-/// A strided view of memory on the host or an OpenCL device. Views write through, as NumPy's do.
+/// A strided view of memory on the host or on a device. Views write through, as NumPy's do.
 #[pyclass(frozen, weakref, sequence, module = "restride")]
 #[derive(Clone, Debug)]
 pub struct Tensor {
@@ -108,7 +108,7 @@ impl Tensor {
         self.inner.dtype().name()
     }
 
-    /// "cpu" or "opencl:N".
+    /// "cpu", "opencl:N" or "cuda:N".
     #[getter]
     fn device(&self) -> String {
         self.inner.device().to_string()
@@ -251,15 +251,9 @@ impl Tensor {
         values::to_list(py, &self.inner)
     }
 
-    /// Return the tensor on "cpu", "opencl" or "opencl:N", copying it unless it is there already.
+    /// Return the tensor on "cpu", "opencl:N" or "cuda:N", copying it unless it is there already.
     fn to(&self, py: Python<'_>, device: &str) -> PyResult<Self> {
-        let device = device.parse().map_err(|error| match error {
-            Error::NoOpenCl => PyRuntimeError::new_err(
-                "this restride has no OpenCL: build the wheel with --features opencl",
-            ),
-            error => error.into(),
-        });
-        self.moved(py, &device?)
+        self.moved(py, &devices::beside(device, &self.inner)?)
     }
 
     /// Return a NumPy array of the same memory. bfloat16 and float8 need the package `ml_dtypes`.

@@ -10,7 +10,7 @@ use restride::Tuning;
 use restride::prelude::*;
 
 /// Smaller copies take less time than getting the GIL back can.
-const DETACH_FROM: usize = 256 << 10;
+pub const DETACH_FROM: usize = 256 << 10;
 /// Smaller copies would use one thread anyway, so they need not start the pool.
 const POOL_FROM: usize = 8 << 20;
 const MOST_THREADS: usize = 1024;

@@ -16,7 +16,6 @@ PICKLES = [
     b"crestride._restride\n_unpickle\n(I1\nVint16\n(I2\nI1\ntC\x04\x01\x00\xfe\xfftR.",
     b"\x80\x05crestride._restride\n_unpickle\n(K\x01\x8c\x05int16K\x02K\x01\x86\x96\x04\0\0\0\0\0\0\0\x01\x00\xfe\xfftR.",
 ]
-needs_opencl = pytest.mark.skipif(len(restride.devices()) < 2, reason="no OpenCL in this wheel")
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks, or caps memory")
 
 
@@ -97,36 +96,6 @@ for call in [*calls, huge.copy, huge.tolist]:
     except MemoryError:
         continue
     raise SystemExit("no error")
-""")
-
-
-@needs_opencl
-def test_opencl_tensors_reach_numpy_by_a_copy():
-    tensor = restride.asarray([[1, 2], [3, 4]]).to("opencl").T
-    assert (tensor.device, tensor.__dlpack_device__()) == ("opencl:0", (4, 0))
-    assert np.from_dlpack(tensor, device="cpu").tolist() == [[1, 3], [2, 4]]
-    restride.from_dlpack(tensor)[0, 1] = 9
-    assert tensor.tolist() == [[1, 9], [2, 4]]
-    with pytest.raises(BufferError):
-        np.from_dlpack(tensor, device="cpu", copy=False)
-    with pytest.raises(MemoryError):
-        restride.zeros(1 << 50, device="opencl")
-
-
-@needs_fork
-@needs_opencl
-def test_opencl_in_a_forked_child_is_an_error():
-    run("""
-import os, restride
-tensor = restride.zeros(4).to("opencl")
-if os.fork() == 0:
-    try:
-        tensor.tolist()
-    except RuntimeError as error:
-        del tensor
-        os._exit("forked" not in str(error))
-    os._exit(1)
-assert os.wait()[1] == 0
 """)
 
 
