@@ -1,10 +1,10 @@
 //! Everything that CI runs.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 use crate::steps::{Skip, Steps};
-use crate::{aarch64, graph, outside, python, safety, system};
+use crate::{aarch64, devices, graph, outside, python, safety};
 
 /// Every feature of the libraries that needs nothing from the system.
 pub const HOST_FEATURES: &str =
@@ -33,12 +33,12 @@ pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
     steps.run("AVX-512, native", avx512_is_native);
     steps.run("AVX-512, on a model of its vectors", || avx512_model(sh));
     steps.run("aarch64", || aarch64::test(sh));
-    steps.run("OpenCL tests", || opencl(sh));
-    steps.run("OpenCL under oclgrind", || oclgrind(sh));
+    devices::run(sh, steps);
     steps.run("Python lints", || python_lints(sh));
     steps.run("Python: the DLPack header", || dlpack_header(sh));
     steps.run("Python tests", || {
         let python = python::install_wheels(sh)?;
+        let _driver = devices::test_driver(sh)?;
         Ok(cmd!(sh, "{python} -m pytest -q -rs crates/python/tests").run()?)
     });
     safety::sanitize(sh, steps);
@@ -50,6 +50,9 @@ fn each_crate_alone(sh: &Shell) -> Result<()> {
         for features in [None, Some("--no-default-features")] {
             cmd!(sh, "cargo clippy --quiet -p {name} {features...} -- -D warnings").run()?;
         }
+    }
+    for feature in ["cuda", "opencl"] {
+        cmd!(sh, "cargo clippy --quiet -p restride --features {feature} -- -D warnings").run()?;
     }
     Ok(())
 }
@@ -79,30 +82,6 @@ fn avx512_model(sh: &Shell) -> Result<()> {
     );
     let command = command.env("RUSTFLAGS", "--cfg restride_model_avx512");
     Ok(command.env("RESTRIDE_TEST_PERCENT", "40").run()?)
-}
-
-fn opencl(sh: &Shell) -> Result<()> {
-    system::opencl(sh)?;
-    cmd!(sh, "cargo test --features restride/opencl --test opencl --test moving").run()?;
-    cmd!(sh, "cargo test --features restride/opencl --doc docs").run()?;
-    Ok(cmd!(sh, "cargo run --features restride/opencl --example opencl --profile test").run()?)
-}
-
-fn oclgrind(sh: &Shell) -> Result<()> {
-    system::opencl(sh)?;
-    system::install(sh, &["oclgrind"])?;
-    let test = "cargo test --features restride/opencl --test opencl --test moving -- --test-threads 1 --skip no_platform --skip threads_share".split(' ');
-    // Oclgrind reports on the standard error, and leaves the exit status alone.
-    let output =
-        cmd!(sh, "oclgrind --data-races --uniform-writes {test...}").ignore_status().output()?;
-    let (results, reports) =
-        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    println!("{results}");
-    ensure!(
-        output.status.success() && !reports.contains("Kernel:") && !reports.contains("OCLGRIND"),
-        "{reports}"
-    );
-    Ok(())
 }
 
 fn python_lints(sh: &Shell) -> Result<()> {

@@ -17,8 +17,17 @@ pub const LIBRARIES: [(&str, &[&str], &[&str]); 8] = [
 ];
 
 /// What a default build of the facade must not pull in.
-const OPTIONAL: [&str; 8] =
-    ["ocl", "pyo3", "serde", "ndarray", "image", "safetensors", "strided-perm", "rten-tensor"];
+const OPTIONAL: [&str; 9] = [
+    "cudarc",
+    "ocl",
+    "pyo3",
+    "serde",
+    "ndarray",
+    "image",
+    "safetensors",
+    "strided-perm",
+    "rten-tensor",
+];
 
 pub fn check(sh: &Shell) -> Result<()> {
     let metadata: Value =

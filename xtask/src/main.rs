@@ -3,6 +3,7 @@
 mod aarch64;
 mod bench;
 mod ci;
+mod devices;
 mod graph;
 mod outside;
 mod python;
@@ -23,6 +24,7 @@ cargo xtask TASK
                  suites: workloads hptt57 random sizes views python sweep casts opencl
                  (default: all)
   aarch64        the copy tests on NEON, under qemu-user
+  gpu            on an NVIDIA GPU: the device tests, under compute-sanitizer too, and the race
   outside        use the crates, their archives and the wheel from outside the checkout
   sanitize       the host tests under AddressSanitizer, and under Miri if it is installed
   fuzz [SECONDS] each fuzz target for that long (default: 300)
@@ -40,6 +42,7 @@ fn main() -> Result<()> {
         "ci" => ci::run(sh, &mut steps),
         "bench" => return bench::run(sh, rest),
         "aarch64" => steps.run("aarch64", || aarch64::test(sh)),
+        "gpu" => devices::on_gpu(sh, &mut steps),
         "outside" => outside::run(sh, &mut steps),
         "sanitize" => safety::sanitize(sh, &mut steps),
         "fuzz" => {

@@ -72,12 +72,13 @@ fn wheels(sh: &Shell) -> Result<()> {
 import restride
 assert restride.ascontiguousarray(restride.asarray([[1, 2]]).T).tolist() == [[1], [2]]
 assert restride.devices() == ['cpu']
-try:
-    restride.zeros(1).to('opencl')
-except RuntimeError as error:
-    assert '--features opencl' in str(error)
-else:
-    raise SystemExit('the default wheel has OpenCL')
+for device in 'opencl', 'cuda':
+    try:
+        restride.zeros(1).to(device)
+    except RuntimeError as error:
+        assert '--features ' + device in str(error)
+    else:
+        raise SystemExit('the default wheel has ' + device)
 ";
     let (folder, builder, (url, commit)) =
         (sh.create_temp_dir()?, python::environment(sh)?, git_url(sh)?);

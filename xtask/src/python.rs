@@ -21,11 +21,13 @@ pub fn environment(sh: &Shell) -> Result<PathBuf> {
     Ok(python)
 }
 
-/// Builds the module, with OpenCL if that can be had, and the example extension, and installs both.
+/// Builds the module, with CUDA, and OpenCL if that can be had, and the example extension, and installs both.
 pub fn install_wheels(sh: &Shell) -> Result<PathBuf> {
     let (python, wheels) = (environment(sh)?, sh.create_temp_dir()?);
-    let (out, opencl) = (wheels.path(), system::opencl(sh).is_ok().then_some("--features=opencl"));
-    for (package, features) in [("crates/python", opencl), ("crates/python/example", None)] {
+    let out = wheels.path();
+    let devices =
+        if system::opencl(sh).is_ok() { "--features=cuda,opencl" } else { "--features=cuda" };
+    for (package, features) in [("crates/python", Some(devices)), ("crates/python/example", None)] {
         // The system's OpenCL loader must stay the system's, so no library is bundled.
         cmd!(sh, "{python} -m maturin build --auditwheel skip -m {package}/Cargo.toml -i {python} -o {out} {features...}")
             .env("PATH", format!("{}:{}", python.with_file_name("").display(), sh.var("PATH")?))

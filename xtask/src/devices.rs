@@ -1,0 +1,116 @@
+//! The tests of OpenCL and CUDA: without a GPU, and on one.
+
+use anyhow::{Result, ensure};
+use xshell::{PushEnv, Shell, cmd};
+
+use crate::steps::{Skip, Steps};
+use crate::{python, system};
+
+/// Both kinds at once, so that everything is built once.
+const TEST: [&str; 2] = ["test", "--features=restride/cuda,restride/opencl"];
+/// The test files that are written once for all devices.
+const SHARED: [&str; 2] = ["--test=devices", "--test=moving"];
+
+pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
+    steps.run("devices: PoCL, and CUDA on a test driver", || {
+        let _driver = test_driver(sh)?;
+        tests(sh)
+    });
+    steps.run("devices: the OpenCL kernels under Oclgrind", || oclgrind(sh));
+    steps.run("devices: the GPU planner, and NVRTC", || {
+        system::opencl(sh)?;
+        let _nvrtc = nvrtc(sh)?;
+        Ok(cmd!(sh, "cargo {TEST...} --lib gpu:: -- --include-ignored").run()?)
+    });
+}
+
+fn tests(sh: &Shell) -> Result<()> {
+    system::opencl(sh)?;
+    cmd!(sh, "cargo {TEST...} {SHARED...} --test cuda --test opencl --test opencl_faults").run()?;
+    cmd!(sh, "cargo {TEST...} --doc docs::devices").run()?;
+    let features = TEST[1];
+    for example in ["cuda", "opencl"] {
+        cmd!(sh, "cargo run {features} --example {example} --profile test").run()?;
+    }
+    Ok(())
+}
+
+/// Builds the driver that runs CUDA kernels on the CPU, and puts it in the place of any other.
+pub fn test_driver(sh: &Shell) -> Result<[PushEnv<'_>; 2]> {
+    system::install(sh, &["g++"])?;
+    let source = sh.current_dir().join("crates/storage/tests/cuda_driver");
+    let folder = sh.create_dir("target/cuda-driver")?;
+    let library = folder.join("libcuda.so");
+    let header = format!("-DKERNEL_HEADER={:?}", source.join("kernel.h"));
+    cmd!(
+        sh,
+        "g++ -std=c++20 -O2 -Wall -Werror -shared -fPIC {header} {source}/driver.cpp -o {library}"
+    )
+    .run()?;
+    Ok([sh.push_env("LD_LIBRARY_PATH", folder), sh.push_env("RESTRIDE_NVRTC", library)])
+}
+
+/// Names the NVRTC of the Python environment to Rust programs.
+fn nvrtc(sh: &Shell) -> Result<PushEnv<'_>> {
+    let (python, find) =
+        (python::environment(sh)?, "import site; print(site.getsitepackages()[0])");
+    let site = cmd!(sh, "{python} -c {find}").read()?;
+    Ok(sh.push_env("RESTRIDE_NVRTC", format!("{site}/nvidia/cu13/lib/libnvrtc.so.13")))
+}
+
+fn oclgrind(sh: &Shell) -> Result<()> {
+    system::opencl(sh)?;
+    system::install(sh, &["oclgrind"])?;
+    let _driver = test_driver(sh)?;
+    let filters = "--test-threads 1 --skip cuda --skip no_platform --skip threads_share".split(' ');
+    // It cannot run the 128-bit integers of an optimised tile, nor the marks that inlining leaves.
+    let as_written = "-cl-opt-disable -Dalways_inline=noinline";
+    // Oclgrind reports on the standard error, and leaves the exit status alone.
+    let output =
+        cmd!(sh, "oclgrind --data-races --uniform-writes --build-options {as_written} cargo {TEST...} {SHARED...} --test opencl -- {filters...}")
+            .env("RESTRIDE_TEST_PERCENT", "75")
+            .ignore_status()
+            .output()?;
+    let [results, reports] =
+        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    println!("{results}");
+    ensure!(
+        output.status.success() && !reports.contains("Kernel:") && !reports.contains("OCLGRIND"),
+        "{reports}"
+    );
+    Ok(())
+}
+
+pub fn on_gpu(sh: &Shell, steps: &mut Steps<'_>) {
+    let mut step = |name, work: &dyn Fn() -> Result<()>| {
+        steps.run(name, || {
+            ensure!(system::succeeds(cmd!(sh, "nvidia-smi")), "nvidia-smi finds no GPU");
+            let _nvrtc = nvrtc(sh)?;
+            work()
+        });
+    };
+    step("the device tests", &|| tests(sh));
+    step("over 2^32 elements", &|| {
+        Ok(cmd!(sh, "cargo {TEST...} --release --test large -- --ignored on_cuda").run()?)
+    });
+    step("compute-sanitizer", &|| {
+        if !system::succeeds(cmd!(sh, "compute-sanitizer --version")) {
+            return Err(Skip::optional("it comes with the CUDA toolkit"));
+        }
+        for tool in ["memcheck", "racecheck", "initcheck"] {
+            let options = ["--target-processes=all", "--error-exitcode=1"];
+            cmd!(
+                sh,
+                "compute-sanitizer --tool {tool} {options...} cargo {TEST...} --test devices cuda"
+            )
+            .run()?;
+        }
+        Ok(())
+    });
+    step("PyTorch, CuPy and JAX, and the race", &|| {
+        let python = python::install_wheels(sh)?;
+        cmd!(sh, "{python} -m pip install --quiet -r crates/python/requirements-gpu.txt").run()?;
+        cmd!(sh, "{python} -m pytest -q -rs crates/python/tests").run()?;
+        Ok(cmd!(sh, "{python} benches/python/gpu.py").run()?)
+    });
+}
