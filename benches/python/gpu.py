@@ -23,7 +23,8 @@ from timing import Call
 
 FILTER = (sys.argv[1] if len(sys.argv) > 1 else "").split(",")
 OURS, PEERS = ["CUDA", "OpenCL"], ["PyTorch", "CuPy", "XLA"]
-OPENCL = os.environ.get("OPENCL_DEVICE", "opencl:0")
+# The first OpenCL device may well be the processor, so the GPU's must be named, as in "opencl:1".
+OPENCL = os.environ.get("OPENCL_DEVICE")
 
 # What queues the work, what waits for it, and what gives its result.
 Contestant = tuple[Call, Call, Callable[[], torch.Tensor]]
@@ -74,7 +75,7 @@ def workload(row: dict[str, str]) -> tuple[dict[str, float], float]:
 
     ours = partial(restride.copyto, out, view(restride.from_dlpack(parent)), "unsafe")
     contestants = {"CUDA": into_out(ours)}
-    if OPENCL in restride.devices():
+    if OPENCL:
         there = view(restride.asarray(parent.cpu(), device=OPENCL))
         result = restride.empty(there.shape, row["dst"], device=OPENCL)
         call = partial(restride.copyto, result, there, "unsafe")

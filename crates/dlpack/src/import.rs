@@ -20,6 +20,7 @@ pub struct Imported {
     device: DLDevice,
     dtype: DLDataType,
     flags: u64,
+    pub(crate) stream: Option<isize>,
     pub(crate) work_stream: Option<WorkStream>,
 }
 
@@ -102,7 +103,17 @@ impl Imported {
                 return Err(DlpackError::SpanOverflow { elements, bits, address });
             }
         }
-        Ok(Self { owner, layout, data, byte_offset, device, dtype, flags, work_stream: None })
+        Ok(Self {
+            owner,
+            layout,
+            data,
+            byte_offset,
+            device,
+            dtype,
+            flags,
+            stream: None,
+            work_stream: None,
+        })
     }
 
     /// The shape and strides. Offsets count from the lowest element.
@@ -146,9 +157,14 @@ impl Imported {
         self.flags
     }
 
+    /// The stream that was named to the producer. `None` stands for the default stream.
+    pub fn stream(&self) -> Option<isize> {
+        self.stream
+    }
+
     /// The producer's current stream, if it is a Python object on CUDA that tells it. Work on that
-    /// stream is ordered with the producer's own. Without one, the tensor is ready on the stream that
-    /// was asked for.
+    /// stream is ordered with the producer's own. Without one, the tensor is ready on
+    /// [`stream`](Self::stream).
     pub fn work_stream(&self) -> Option<WorkStream> {
         self.work_stream.clone()
     }

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -130,16 +131,42 @@ class Stream:
 def test_work_follows_the_current_stream_of_the_exchange_api():
     stream = Stream()
     src, dst = (tvm_ffi.from_dlpack(restride.zeros((2, 2), "uint8", device="cuda")) for _ in "ab")
-    kept = restride.from_dlpack(src)
+    theirs = tvm_ffi.core.DLTensorTestWrapper  # It offers the exchange API.
+    kept = restride.from_dlpack(theirs(src))
     stream.call("cuCtxSynchronize")
     with tvm_ffi.use_raw_stream(src.device, stream.handle.value):
         stream.fill(src, 5)
-        restride.copyto(dst, src, "unsafe", scale=2)
+        restride.copyto(theirs(dst), theirs(src), "unsafe", scale=2)
         assert stream.read(dst) == [[10, 10]] * 2
         stream.fill(src, 6)
         result = kept.T.copy()
         stream.fill(src, 7)
+        assert stream.read(src) == [[7, 7]] * 2
     assert result.tolist() == [[6, 6]] * 2
+
+
+@needs("cuda")
+def test_work_follows_a_framework_that_names_its_stream_in_python(monkeypatch):
+    stream = Stream()
+    memory = tvm_ffi.from_dlpack(restride.zeros((2, 2), "uint8", device="cuda"))
+    stream.call("cuCtxSynchronize")
+    current = SimpleNamespace(ptr=stream.handle.value)
+    monkeypatch.setitem(
+        sys.modules, "cupy.cuda", SimpleNamespace(get_current_stream=lambda _: current)
+    )
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace())
+
+    class Array:
+        __module__ = "cupy"
+
+        def __dlpack__(self, **options):
+            return memory.__dlpack__(**options)
+
+    stream.fill(memory, 4)
+    assert restride.from_dlpack(Array()).T.copy().tolist() == [[4, 4]] * 2
+    # The temporary asks for the stream as it goes, while the error is in flight.
+    with pytest.raises(IndexError):
+        restride.from_dlpack(Array())[9]
 
 
 @needs("cuda")

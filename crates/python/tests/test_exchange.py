@@ -91,7 +91,7 @@ def test_torch(dtype):
 @pytest.mark.parametrize("dtype", JAX)
 def test_jax(dtype):
     expected = ones_and_zeros(dtype)
-    source = jnp.asarray(expected.view(jnp.dtype(dtype)))
+    source = jax.device_put(expected.view(jnp.dtype(dtype)), jax.devices("cpu")[0], may_alias=False)
     tensor = restride.from_dlpack(source)
     assert tensor.dtype == dtype
     assert tensor.numpy().ctypes.data == source.unsafe_buffer_pointer()

@@ -55,7 +55,7 @@ def test_work_is_ordered_on_cupys_current_stream():
         src, dst = cupy.zeros((4000, 4001), "f4"), cupy.zeros((4001, 4000), "f2")
         for _ in range(200):
             src += 1
-        restride.copyto(dst, src[::-1].T)
+        restride.copyto(dst, restride.flip(src, 0).T)
         src += 1
         assert (dst == 200).all()
         assert (cupy.from_dlpack(restride.ascontiguousarray(src.T)) == 201).all()

@@ -166,6 +166,27 @@ fn a_loan_is_ready_on_its_stream_and_outlives_the_work_there() -> Result {
 }
 
 #[test]
+fn a_borrowers_write_is_seen_from_the_current_stream_and_by_the_next_borrower() -> Result {
+    let (framework, next) = (Framework::new()?, Framework::new()?);
+    for (value, stream) in
+        [(1, std::ptr::without_provenance_mut(1)), (2, framework.stream.cu_stream())]
+    {
+        let buffer = Buffer::zeroed(&framework.device()?, LEN)?;
+        // SAFETY: the streams and the buffer are live.
+        unsafe {
+            buffer.lend_on(stream.addr())?;
+            sys::cuMemsetD8Async(buffer.as_ptr(), value, LEN, stream).result().unwrap();
+            if value == 2 {
+                buffer.lend_on(next.stream.cu_stream().addr())?;
+                assert_eq!(next.read(buffer.as_ptr()), [value; LEN]);
+            }
+        }
+        assert_eq!(contents(&buffer)?, [value; LEN]);
+    }
+    Ok(())
+}
+
+#[test]
 fn work_on_a_buffer_stays_in_order_when_its_stream_changes_or_goes() -> Result {
     let current = Arc::new(std::sync::Mutex::new(None::<Arc<CudaStream>>));
     let asked = current.clone();
@@ -175,6 +196,8 @@ fn work_on_a_buffer_stays_in_order_when_its_stream_changes_or_goes() -> Result {
     let device = unsafe { Device::open(0)?.following(handle) };
     let mut buffer = Buffer::from_host(&device, &[5; LEN])?;
     for step in 0..4 {
+        // The old stream goes first, so the new one may get its handle.
+        *current.lock().unwrap() = None;
         *current.lock().unwrap() = (step % 3 < 2).then(|| device.context().new_stream().unwrap());
         let next = Buffer::zeroed(&device, LEN)?;
         next.copy_from(0, &buffer, 0..LEN)?;

@@ -174,6 +174,16 @@ pub fn import(imported: Imported) -> Result<(Box<dyn Backend>, Layout)> {
     }
 }
 
+/// Waits for whatever may still be working on an import that the host can read.
+#[inline]
+pub fn settle(imported: &Imported) -> Result<()> {
+    match imported.device().device_type {
+        #[cfg(feature = "cuda")]
+        DLDeviceType::CUDA_MANAGED => cuda::settle(imported.device()),
+        DLDeviceType(_) => Ok(()),
+    }
+}
+
 /// An error of the copy engine that is not one of another crate's, unless it is a device's.
 pub fn lift(error: CopyError) -> Error {
     match error {

@@ -58,6 +58,7 @@ impl DynTensor {
             let (buffer, layout) = backend::import(imported)?;
             return Ok(Self::new(Storage::Device(buffer), layout, dtype));
         }
+        backend::settle(&imported)?;
         let (dtype, bytes) = (imported.dtype()?, imported.host_bytes()?);
         let (layout, writable) = (imported.layout().clone(), imported.is_writable());
         // SAFETY: `Imported` vouches for the bytes for as long as its owner lives.

@@ -39,18 +39,28 @@ unsafe fn take(capsule: *mut ffi::PyObject) -> Option<Managed> {
     }
 }
 
+/// Runs something that may run Python code, which must not see or clear an exception in flight.
+///
+/// # Safety
+/// The thread is attached.
+#[allow(deprecated, reason = "the replacement needs Python 3.12")]
+pub(super) unsafe fn aside<R>(work: impl FnOnce() -> R) -> R {
+    let mut pending = [std::ptr::null_mut(); 3];
+    let [kind, value, traceback] = &mut pending;
+    // SAFETY: the caller's contract, and what is fetched is restored.
+    unsafe {
+        ffi::PyErr_Fetch(kind, value, traceback);
+        let result = work();
+        ffi::PyErr_Restore(*kind, *value, *traceback);
+        result
+    }
+}
+
 unsafe extern "C" fn destroy(capsule: *mut ffi::PyObject) {
     // SAFETY: Python destroys objects on an attached thread.
     unsafe {
-        let Some(tensor) = take(capsule) else { return };
-        // The deleter may run Python code, which must not see or clear an exception in flight.
-        let mut pending = [std::ptr::null_mut(); 3];
-        let [kind, value, traceback] = &mut pending;
-        #[allow(deprecated, reason = "the replacement needs Python 3.12")]
-        {
-            ffi::PyErr_Fetch(kind, value, traceback);
-            drop(tensor);
-            ffi::PyErr_Restore(*kind, *value, *traceback);
+        if let Some(tensor) = take(capsule) {
+            aside(|| drop(tensor));
         }
     }
 }

@@ -127,6 +127,7 @@ pub fn import(object: &Bound<'_, PyAny>, options: ImportOptions) -> PyResult<Imp
         if imported.device().device_type == DLDeviceType::CUDA && options.stream.is_none() {
             imported.work_stream.clone_from(&offers.work_stream);
         }
+        imported.stream = options.stream;
         if let Some([is_neg, is_conj]) = &offers.lazy_flags {
             let is_set = |flag: &Py<PyAny>| flag.bind(object.py()).call1((object,))?.is_truthy();
             if is_set(is_neg)?

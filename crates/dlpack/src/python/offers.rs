@@ -4,10 +4,11 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::{Arc, OnceLock};
 
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
-use pyo3::{ffi, intern};
 
+use super::capsule::aside;
 use super::exchange_api::CAPSULE_NAME;
 use crate::abi::{
     DLDevice, DLDeviceType, DLManagedTensorVersioned, DLPackExchangeAPI, DLPackExchangeAPIHeader,
@@ -32,7 +33,7 @@ impl Offers {
         let lazy_flags = method("is_neg").zip(method("is_conj")).map(Into::into);
         let api = exchange_api(&owner);
         let from_object = api.and_then(|api| api.managed_tensor_from_py_object_no_sync);
-        let work_stream = api.and_then(exchanged_stream).or_else(|| cupy_stream(&owner));
+        let work_stream = api.and_then(exchanged_stream).or_else(|| framework_stream(&owner));
         Self { owner: owner.unbind(), from_object, work_stream, lazy_flags }
     }
 
@@ -99,7 +100,11 @@ fn exchange_api(owner: &Bound<'_, PyType>) -> Option<&'static DLPackExchangeAPI>
 fn work_stream(
     ask: impl Fn(Python<'_>, DLDevice) -> PyResult<usize> + Send + Sync + 'static,
 ) -> WorkStream {
-    WorkStream(Arc::new(move |device| Python::try_attach(|py| ask(py, device).ok())?))
+    WorkStream(Arc::new(move |device| {
+        // SAFETY: the thread is attached. A tensor asks when it is dropped, which may be on the way
+        // out of a call that has raised.
+        Python::try_attach(|py| unsafe { aside(|| ask(py, device).ok()) })?
+    }))
 }
 
 fn exchanged_stream(api: &DLPackExchangeAPI) -> Option<WorkStream> {
@@ -114,11 +119,18 @@ fn exchanged_stream(api: &DLPackExchangeAPI) -> Option<WorkStream> {
     }))
 }
 
-/// CuPy has a current stream too, and no exchange API to tell it.
-fn cupy_stream(owner: &Bound<'_, PyType>) -> Option<WorkStream> {
-    owner.module().ok().filter(|module| *module == "cupy")?;
-    let ask = owner.py().import("cupy.cuda").ok()?.getattr("get_current_stream").ok()?.unbind();
+/// CuPy, and older versions of PyTorch, have a current stream and no exchange API to tell it.
+fn framework_stream(owner: &Bound<'_, PyType>) -> Option<WorkStream> {
+    let module_of =
+        |base: Bound<'_, PyAny>| base.getattr("__module__").ok()?.extract::<String>().ok();
+    let (module, function, handle) =
+        owner.mro().iter().flat_map(module_of).find_map(|module| match &module[..] {
+            "cupy" => Some(("cupy.cuda", "get_current_stream", "ptr")),
+            "torch" => Some(("torch.cuda", "current_stream", "cuda_stream")),
+            _ => None,
+        })?;
+    let ask = owner.py().import(module).ok()?.getattr(function).ok()?.unbind();
     Some(work_stream(move |py, device| {
-        ask.bind(py).call1((device.device_id,))?.getattr(intern!(py, "ptr"))?.extract()
+        ask.bind(py).call1((device.device_id,))?.getattr(handle)?.extract()
     }))
 }

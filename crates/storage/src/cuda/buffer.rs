@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use cudarc::driver::{CudaStream, sys};
 
 use super::error::check;
-use super::stream::{Mark, Moment, Stream, Uses};
+use super::stream::{Mark, Moment, Stream, StreamId, Uses};
 use super::{CudaError, Device, Result};
 
 /// Untyped, initialised bytes on a device.
@@ -26,13 +26,38 @@ pub struct Buffer {
 #[derive(Clone, Copy)]
 enum Borrowers {
     None,
-    On(Stream),
+    On(StreamId),
     Anywhere,
 }
 
-impl Borrowers {
-    fn keep_to(self, stream: Stream) -> bool {
-        matches!(self, Self::None) || matches!(self, Self::On(theirs) if stream.was(theirs))
+/// The streams that must be kept in order with one that works on some buffers.
+#[derive(Default)]
+struct Company {
+    known: Vec<Stream>,
+    /// Whether there may be others, which only the host can keep in order, by waiting.
+    has_strangers: bool,
+}
+
+impl Company {
+    fn add(&mut self, other: Stream, own: Stream) {
+        if other != own && !self.known.contains(&other) {
+            self.known.push(other);
+        }
+    }
+
+    fn add_borrowers(&mut self, buffer: &Buffer, own: Stream) -> Result<()> {
+        match *buffer.borrowers() {
+            Borrowers::None => {}
+            Borrowers::On(StreamId::DEFAULT) => self.add(Stream::DEFAULT, own),
+            Borrowers::On(theirs) => self.has_strangers |= theirs != own.id()?,
+            Borrowers::Anywhere => self.has_strangers = true,
+        }
+        Ok(())
+    }
+
+    /// Puts what is queued on `stream` from now on after the work of the known streams.
+    fn lead(&self, stream: Stream) -> Result<()> {
+        self.known.iter().try_for_each(|other| stream.follow(&other.mark()?))
     }
 }
 
@@ -125,13 +150,19 @@ impl Buffer {
     pub unsafe fn lend_on(&self, stream: usize) -> Result<()> {
         // SAFETY: the caller's contract.
         let stream = unsafe { Stream::new(stream) };
-        let mut borrowers = self.borrowers();
-        *borrowers =
-            if borrowers.keep_to(stream) { Borrowers::On(stream) } else { Borrowers::Anywhere };
-        drop(borrowers);
-        let owners = self.owners_stream()?;
+        let own = self.device.followed()?.unwrap_or(Stream::DEFAULT);
         let _current = self.device.context.enter()?;
-        self.lead(stream, owners)
+        let id = stream.id()?;
+        let mut company = Company::default();
+        company.add(own, stream);
+        company.add_borrowers(self, stream)?;
+        let mut borrowers = self.borrowers();
+        *borrowers = match *borrowers {
+            Borrowers::None => Borrowers::On(id),
+            Borrowers::On(theirs) if theirs == id => Borrowers::On(id),
+            _ => Borrowers::Anywhere,
+        };
+        self.uses.lead(stream).and_then(|()| company.lead(stream))
     }
 
     /// Lends the bytes to someone who may use them on any stream, and waits until they are ready
@@ -144,22 +175,10 @@ impl Buffer {
         if !wait {
             return Ok(());
         }
-        let owners = self.owners_stream()?;
+        let own = self.device.followed()?.unwrap_or(Stream::DEFAULT);
         let _current = self.device.context.enter()?;
         self.uses.marks().iter().try_for_each(Mark::wait)?;
-        owners.map_or(Ok(()), |stream| stream.mark()?.wait())
-    }
-
-    /// Where the owner of imported memory has queued its work, or has made it ready.
-    fn owners_stream(&self) -> Result<Option<Stream>> {
-        let stream = || Ok(self.device.followed()?.unwrap_or(Stream::DEFAULT));
-        self.owner.is_some().then(stream).transpose()
-    }
-
-    /// Puts what is queued on `stream` from now on after our work on the bytes, and that on `other`.
-    fn lead(&self, stream: Stream, other: Option<Stream>) -> Result<()> {
-        self.uses.lead(stream)?;
-        other.filter(|&other| other != stream).map_or(Ok(()), |other| stream.follow(&other.mark()?))
+        own.mark()?.wait()
     }
 
     /// The device that holds the bytes.
@@ -203,8 +222,11 @@ impl Buffer {
         let stream = followed.unwrap_or(Stream::DEFAULT);
         let context = self.device.context;
         let current = context.enter()?;
-        if !self.borrowers().keep_to(stream) {
-            // A consumer lets go when it has queued its work, and not when that is done.
+        // A consumer lets go when it has queued its work, and not when that is done.
+        let mut company = Company::default();
+        company.add_borrowers(self, stream)?;
+        company.lead(stream)?;
+        if company.has_strangers {
             context.finish(&current)?;
         }
         match self.owner {
@@ -258,9 +280,7 @@ impl Device {
     ) -> Result<R, E> {
         let followed = self.followed()?;
         let stream = followed.unwrap_or(Stream::DEFAULT);
-        // The other streams on which the buffers are in use, and whether there may be yet more.
-        let mut others = Vec::new();
-        let mut has_strangers = false;
+        let mut company = Company::default();
         for buffer in buffers {
             if buffer.device != *self {
                 let actual = buffer.device.index();
@@ -268,21 +288,22 @@ impl Device {
             }
             let theirs =
                 if buffer.device.follows_as(self) { followed } else { buffer.device.followed()? };
-            has_strangers |= buffer.owner.is_some() && buffer.writable && theirs.is_none();
-            has_strangers |= !buffer.borrowers().keep_to(stream);
-            others
-                .extend(Some(theirs.unwrap_or(Stream::DEFAULT)).filter(|&theirs| theirs != stream));
+            company.add(theirs.unwrap_or(Stream::DEFAULT), stream);
+            company.has_strangers |= buffer.owner.is_some() && buffer.writable && theirs.is_none();
         }
 
         let _current = self.context.enter()?;
         let since = Moment::now();
-        buffers.iter().try_for_each(|buffer| buffer.uses.lead(stream))?;
-        others.iter().try_for_each(|other| stream.follow(&other.mark()?))?;
+        for buffer in buffers {
+            company.add_borrowers(buffer, stream)?;
+            buffer.uses.lead(stream)?;
+        }
+        company.lead(stream)?;
         let result = work(stream);
         let mark = stream.mark()?;
         buffers.iter().for_each(|buffer| buffer.uses.add(mark.clone(), since));
-        others.iter().try_for_each(|other| other.follow(&mark))?;
-        if has_strangers {
+        company.known.iter().try_for_each(|other| other.follow(&mark))?;
+        if company.has_strangers {
             mark.wait()?;
         }
         result

@@ -48,8 +48,9 @@ fn load(path: &Path) -> Option<&'static Library> {
 
 /// NVRTC asks the loader for its builtins by name, which finds a wheel's only if they are loaded.
 fn load_builtins_beside(path: &Path) -> Option<&'static Library> {
+    let is_builtins = |name: &str| name.contains("nvrtc-builtins") && !name.contains(".alt");
     let mut files = path.parent()?.read_dir().ok()?.flatten();
-    load(&files.find(|file| file.file_name().to_string_lossy().contains("nvrtc-builtins."))?.path())
+    load(&files.find(|file| is_builtins(&file.file_name().to_string_lossy()))?.path())
 }
 
 type Program = *mut c_void;

@@ -27,7 +27,7 @@ impl Device {
     }
 
     /// The same device, on whichever `CUstream` a function names each time that work is queued.
-    /// If it names none, the work goes on the default stream, and the host waits for it.
+    /// If it names none, that is as if the device followed nobody.
     ///
     /// # Safety
     /// The stream must be of the device's primary context, and live until the call that asked for

@@ -16,11 +16,16 @@ use super::error::{check, get};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stream(usize);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct StreamId(Option<u64>);
+
+impl StreamId {
+    pub const DEFAULT: Self = Self(None);
+}
+
 impl Stream {
     /// `CU_STREAM_LEGACY`, which is never destroyed.
     pub const DEFAULT: Self = Self(1);
-    /// `CU_STREAM_PER_THREAD`, which names another stream on each thread.
-    const PER_THREAD: Self = Self(2);
 
     /// # Safety
     /// The handle is null, or a stream that is live whenever a method is called on it.
@@ -32,15 +37,17 @@ impl Stream {
         self.0 as CUstream
     }
 
-    /// Whether it is surely the stream that had this handle at another time, on any thread.
-    pub fn was(self, earlier: Self) -> bool {
-        self == earlier && self != Self::PER_THREAD
+    /// What names it for good. Its handle may name another stream later, or on another thread.
+    pub fn id(self) -> Result<StreamId> {
+        // SAFETY: the stream is live, and the query writes a number.
+        let ask = || unsafe { get("cuStreamGetId", |id| sys::cuStreamGetId(self.raw(), id)) };
+        (self != Self::DEFAULT).then(ask).transpose().map(StreamId)
     }
 
     /// The end of the work that is queued so far.
     pub fn mark(self) -> Result<Mark> {
         let event = (self != Self::DEFAULT).then(|| Event::after(self).map(Arc::new));
-        Ok(Mark { stream: self, event: event.transpose()? })
+        Ok(Mark { event: event.transpose()? })
     }
 
     /// Puts the work that is queued from now on after a mark.
@@ -50,8 +57,8 @@ impl Stream {
             check("cuStreamWaitEvent", sys::cuStreamWaitEvent(self.raw(), event.raw(), 0))
         };
         match &mark.event {
-            _ if self.was(mark.stream) => Ok(()),
             Some(event) => follow(event),
+            None if self == Self::DEFAULT => Ok(()),
             None => follow(&Event::after(Self::DEFAULT)?),
         }
     }
@@ -60,7 +67,6 @@ impl Stream {
 /// A point in a stream's work.
 #[derive(Clone)]
 pub struct Mark {
-    stream: Stream,
     /// The default stream needs none until another stream asks, so most work records no event.
     event: Option<Arc<Event>>,
 }

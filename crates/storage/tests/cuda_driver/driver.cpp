@@ -6,7 +6,8 @@
 //   No stream waits for another unless it is told to. So a missing dependency gives stale values.
 // - A kernel runs on the CPU, from the text that it was given. An access that is misaligned, outside
 //   a live allocation, or of a byte that was never written loses the context, as on a GPU.
-// - Work needs its own device's context to be current, and a destroyed stream is an error.
+// - Work needs its own device's context to be current, and a destroyed stream is an error until the next
+//   new one takes its handle.
 //
 // It has two devices, unless CUDA_VISIBLE_DEVICES is empty. The second has no memory pools.
 
@@ -32,7 +33,8 @@ enum Status {
 
 struct Stream {
     int device;
-    bool destroyed = false;
+    // What the handle that is this object's address names now: itself, a later stream, or nothing.
+    Stream *named = this;
     std::deque<std::function<void()>> work;
     size_t queued = 0, done = 0;
 
@@ -87,7 +89,7 @@ static Stream *new_stream() { return streams.emplace_back(new Stream{current->de
 
 static Stream *find(Stream *handle) {
     if (uintptr_t(handle) < 2) return &current->legacy;
-    if (uintptr_t(handle) > 2) return handle->destroyed || handle->device != current->device ? nullptr : handle;
+    if (uintptr_t(handle) > 2) return handle->named && handle->named->device == current->device ? handle->named : nullptr;
     Stream *&own = per_thread[current->device];
     return own ? own : own = new_stream();
 }
@@ -159,8 +161,15 @@ API cuCtxSynchronize() {
     return current->lost;
 }
 
-API cuStreamCreate(Stream **stream, unsigned) { IN_CONTEXT; return *stream = new_stream(), SUCCESS; }
-API cuStreamDestroy_v2(Stream *stream) { LOCKED; return stream->destroyed = true, SUCCESS; }
+API cuStreamCreate(Stream **stream, unsigned) {
+    IN_CONTEXT;
+    Stream *fresh = *stream = new_stream();
+    for (Stream *old : streams)
+        if (!old->named) return old->named = fresh, *stream = old, SUCCESS;
+    return SUCCESS;
+}
+API cuStreamDestroy_v2(Stream *stream) { LOCKED; return stream->named = nullptr, SUCCESS; }
+API cuStreamGetId(Stream *stream, Stream **id) { IN_CONTEXT; return (*id = find(stream)) ? SUCCESS : INVALID_HANDLE; }
 API cuStreamSynchronize(Stream *stream) { IN_CONTEXT; return finish(stream); }
 API cuStreamWaitEvent(Stream *stream, Event *event, unsigned) {
     IN_CONTEXT;

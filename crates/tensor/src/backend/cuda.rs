@@ -70,11 +70,22 @@ pub unsafe fn allocate(device: &cuda::Device, len: usize, zeroed: bool) -> Resul
     Ok(if zeroed { Buffer::zeroed(device, len) } else { unsafe { Buffer::uninit(device, len) } }?)
 }
 
+/// Waits for the kernels that may be using managed memory, where there is a device to ask.
+pub fn settle(at: DLDevice) -> Result<()> {
+    let device =
+        usize::try_from(at.device_id).ok().and_then(|index| cuda::Device::open(index).ok());
+    Ok(device.map_or(Ok(()), |device| device.finish())?)
+}
+
 pub fn import(imported: Imported) -> Result<(Box<dyn Backend>, Layout)> {
     let (size, at) = (imported.dtype()?.size(), imported.device());
     let index =
         usize::try_from(at.device_id).map_err(|_| DlpackError::UnsupportedDevice { device: at })?;
     let mut device = cuda::Device::open(index)?;
+    if imported.stream().is_some_and(|stream| stream != 1) {
+        // Nothing vouches for that handle.
+        device.finish()?;
+    }
     if let Some(stream) = imported.work_stream() {
         // SAFETY: a producer's current stream stays live while its thread is in our call.
         device = unsafe { device.following(move || stream.current(at)) };
