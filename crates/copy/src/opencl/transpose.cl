@@ -14,6 +14,24 @@ typedef uint16 Vector;
 typedef ulong16 Vector;
 #endif
 
+// Where a trip of the loops `first..end` lies, and its index on each.
+INLINE Offset seek(const Arguments *args, int first, int end, u32 trip, u32 *index) {
+    Offset at = {0, 0, 0};
+    for (int i = first; i < end; i++) at = moved(at, args->loop[i].step, index[i] = peel(args->loop[i], &trip));
+    return at;
+}
+
+// Where the next trip lies.
+INLINE Offset advance(const Arguments *args, int first, int end, u32 *index, Offset at) {
+    for (int i = first; i < end; i++) {
+        Offset step = args->loop[i].step, back = {-step.src, -step.dst, -step.table};
+        if (++index[i] < args->loop[i].len) return moved(at, step, 1);
+        at = moved(at, back, index[i] - 1);
+        index[i] = 0;
+    }
+    return at;
+}
+
 KERNEL(transpose) {
     const int row_rank = args.own[0], tile_rank = row_rank + args.own[1];
     const u32 rows = args.own[2], columns = args.own[3];
@@ -22,19 +40,20 @@ KERNEL(transpose) {
     u32 across = (columns - 1) / SIDE + 1, down = (rows - 1) / SIDE + 1;
     u32 left = GROUP % across * SIDE, top = GROUP / across % down * SIDE;
     int width = min((u32)SIDE, columns - left), height = min((u32)SIDE, rows - top);
-    Offset corner = locate(&args, tile_rank, args.rank, GROUP / across / down, args.start), none = {0, 0, 0};
+    Offset corner = locate(&args, tile_rank, args.rank, GROUP / across / down, args.start);
     corner.src += left * column_step;
     corner.dst += top * row_step;
 
     i64 row_src[SIDE], column_dst[SIDE];
     int row_pair[SIDE], column_pair[SIDE];
-    for (int i = 0; i < height; i++) {
-        Offset at = locate(&args, 0, row_rank, top + i, none);
+    u32 index[MOST_LOOPS];
+    Offset at = seek(&args, 0, row_rank, top, index);
+    for (int i = 0; i < height; i++, at = advance(&args, 0, row_rank, index, at)) {
         row_src[i] = corner.src + at.src;
         row_pair[i] = corner.table + at.table;
     }
-    for (int i = 0; i < width; i++) {
-        Offset at = locate(&args, row_rank, tile_rank, left + i, none);
+    at = seek(&args, row_rank, tile_rank, left, index);
+    for (int i = 0; i < width; i++, at = advance(&args, row_rank, tile_rank, index, at)) {
         column_dst[i] = corner.dst + at.dst;
         column_pair[i] = at.table;
     }
