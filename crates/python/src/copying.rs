@@ -101,7 +101,7 @@ pub fn asarray(
         Some(false) if !fits || values::is_literal(a) => {
             Err(PyValueError::new_err("this needs a copy, but copy=False"))
         }
-        None | Some(false) if fits => Ok(source),
+        None | Some(false) if fits => source.kept(a.py()),
         _ => copy_to(a.py(), &source.inner, &device, dtype, order, plain),
     }
 }

@@ -23,11 +23,11 @@ pub fn from_dlpack(
 ) -> PyResult<Tensor> {
     let (py, mut options) = (x.py(), ImportOptions::default());
     if device.is_none() && copy.is_none() {
-        return Tensor::new(DynTensor::from_dlpack(import(x, options)?)?);
+        return Tensor::lent_by(x, import(x, options)?)?.kept(py);
     }
     options = if copy == Some(false) { options.with_copy(false) } else { options };
     options = if device == Some("cpu") { options.with_device(DLDevice::CPU) } else { options };
-    let tensor = Tensor::new(DynTensor::from_dlpack(import(x, options)?)?)?;
+    let tensor = Tensor::lent_by(x, import(x, options)?)?;
     let device = device.map(|name| devices::beside(name, &tensor.inner)).transpose()?;
     match (device.filter(|device| *device != tensor.inner.device()), copy) {
         (Some(device), Some(false)) => {
@@ -37,7 +37,7 @@ pub fn from_dlpack(
         (None, Some(true)) => {
             copying::copy(py, &tensor.inner, tensor.inner.dtype(), "C", copying::plain)
         }
-        (None, _) => Ok(tensor),
+        (None, _) => tensor.kept(py),
     }
 }
 

@@ -37,7 +37,8 @@ impl<T, E: Into<restride::Error>> OrRaise<T> for Result<T, E> {
     }
 }
 
-#[pymodule]
+// Capsules and the thread pool rely on the GIL.
+#[pymodule(gil_used = true)]
 mod _restride {
     #[pymodule_export]
     use crate::{

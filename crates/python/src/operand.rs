@@ -3,6 +3,8 @@
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
+use restride::dlpack::Imported;
+use restride::dlpack::python::{ImportOptions, import};
 use restride::prelude::*;
 
 use crate::casting::DTypeArg;
@@ -56,6 +58,10 @@ impl OneOrMany<isize> {
 
 /// Views the memory of a tensor, DLPack producer or buffer. `None` if the object is none of them.
 pub fn share(object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
+    share_for(object, false)
+}
+
+fn share_for(object: &Bound<'_, PyAny>, writing: bool) -> PyResult<Option<Tensor>> {
     let py = object.py();
     if let Ok(tensor) = object.cast_exact::<Tensor>() {
         return Ok(Some(tensor.get().clone()));
@@ -63,8 +69,15 @@ pub fn share(object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
     if values::is_literal(object) {
         return Ok(None);
     }
-    let refusal = match object.extract::<DynTensor>() {
-        Ok(tensor) => return Tensor::new(tensor).map(Some),
+    let lend = |imported: Imported| match writing && imported.is_copied() {
+        true => Err(PyValueError::new_err(format!(
+            "cannot write into {}, which exports only a copy",
+            object.get_type()
+        ))),
+        false => Tensor::lent_by(object, imported),
+    };
+    let refusal = match import(object, ImportOptions::default()).and_then(lend) {
+        Ok(tensor) => return Ok(Some(tensor)),
         Err(_) if !object.hasattr(intern!(py, "__dlpack__"))? => None,
         Err(error) if error.is_instance_of::<PyBufferError>(py) => Some(error),
         Err(error) => return Err(error),
@@ -89,7 +102,7 @@ pub fn coerce(object: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Tenso
 
 /// An object whose own memory is to be written.
 pub fn destination(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    share(object)?
+    share_for(object, true)?
         .ok_or_else(|| PyTypeError::new_err(format!("cannot write into {}", object.get_type())))
 }
 
@@ -101,5 +114,16 @@ impl FromPyObject<'_, '_> for Operand {
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         coerce(&object, None).map(Self)
+    }
+}
+
+/// An [`Operand`] of which a view is to be returned.
+pub struct Viewed(pub Tensor);
+
+impl FromPyObject<'_, '_> for Viewed {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        coerce(&object, None)?.kept(object.py()).map(Self)
     }
 }

@@ -5,7 +5,8 @@ use std::ffi::c_int;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use restride::dlpack::python::{ExportRequest, exchange_api};
+use restride::dlpack::Imported;
+use restride::dlpack::python::{ExportRequest, Lender, exchange_api};
 use restride::layout::LayoutError;
 use restride::prelude::*;
 use restride::{DynViewMut, Error};
@@ -23,12 +24,30 @@ pub struct Tensor {
     /// Its storage is shared or read-only, and no Rust reference is ever made to it.
     pub inner: DynTensor,
     pub writable: bool,
+    /// The PyTorch tensor whose memory this is.
+    pub lender: Option<Lender>,
 }
 
 impl Tensor {
     #[inline]
     pub fn new(inner: DynTensor) -> PyResult<Self> {
-        Ok(Self { writable: inner.is_writable(), inner: inner.into_shared()? })
+        Ok(Self { writable: inner.is_writable(), inner: inner.into_shared()?, lender: None })
+    }
+
+    /// A view of the memory that `object` has exported.
+    #[inline]
+    pub fn lent_by(object: &Bound<'_, PyAny>, imported: Imported) -> PyResult<Self> {
+        Ok(Self { lender: Lender::of(object), ..Self::new(DynTensor::from_dlpack(imported)?)? })
+    }
+
+    /// Readies a view to outlive the call that imported it.
+    pub fn kept(self, py: Python<'_>) -> PyResult<Self> {
+        self.lender.as_ref().map(|lender| lender.forbid_resize(py)).transpose()?;
+        Ok(self)
+    }
+
+    fn viewing(&self, inner: DynTensor) -> Self {
+        Self { inner, writable: self.writable, lender: self.lender.clone() }
     }
 
     /// Another view of the same memory.
@@ -36,7 +55,7 @@ impl Tensor {
         &self,
         view: impl FnOnce(DynTensor) -> Result<DynTensor, E>,
     ) -> PyResult<Self> {
-        Ok(Self { inner: view(self.inner.clone()).or_raise()?, writable: self.writable })
+        Ok(self.viewing(view(self.inner.clone()).or_raise()?))
     }
 
     /// Writes in place. `reading` is the [`effort`] of the source.
@@ -52,7 +71,8 @@ impl Tensor {
         // SAFETY: nothing refers to the storage. As with NumPy, it is for the Python program not to
         // race on it, and a race garbles only elements, which are plain bytes.
         let dst = unsafe { self.inner.write_through() }?;
-        run(py, effort(&self.inner).max(reading), || write(dst)).or_raise()
+        run(py, effort(&self.inner).max(reading), || write(dst)).or_raise()?;
+        self.lender.as_ref().map_or(Ok(()), |lender| lender.note_write(py))
     }
 
     pub fn moved(&self, py: Python<'_>, device: &Device) -> PyResult<Self> {
@@ -117,7 +137,7 @@ impl Tensor {
     /// A view with the axes reversed.
     #[getter(T)]
     fn transposed(&self) -> Self {
-        Self { inner: self.inner.clone().transpose(), ..*self }
+        self.viewing(self.inner.clone().transpose())
     }
 
     /// Return a view with the axes in the given order, or reversed.
@@ -139,7 +159,7 @@ impl Tensor {
     #[pyo3(signature = (axis=None))]
     fn squeeze(&self, axis: Option<OneOrMany<isize>>) -> PyResult<Self> {
         let Some(axes) = axis else {
-            return Ok(Self { inner: self.inner.clone().squeeze_all(), ..*self });
+            return Ok(self.viewing(self.inner.clone().squeeze_all()));
         };
         let mut axes = axes.axes(self.ndim())?;
         axes.sort_unstable();

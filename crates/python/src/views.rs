@@ -4,7 +4,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use restride::prelude::*;
 
-use crate::operand::{OneOrMany, Operand};
+use crate::operand::{OneOrMany, Viewed};
 use crate::tensor::Tensor;
 
 type Integers = OneOrMany<isize>;
@@ -12,7 +12,7 @@ type Integers = OneOrMany<isize>;
 /// Return a view with the given axes reversed, or all of them.
 #[pyfunction]
 #[pyo3(signature = (m, axis=None))]
-pub fn flip(m: Operand, axis: Option<Integers>) -> PyResult<Tensor> {
+pub fn flip(m: Viewed, axis: Option<Integers>) -> PyResult<Tensor> {
     let rank = m.0.inner.rank();
     let axes = axis.map_or_else(|| Ok((0..rank).collect()), |axes| axes.axes(rank))?;
     m.0.derive(|view| axes.into_iter().try_fold(view, LayoutOps::flip))
@@ -20,7 +20,7 @@ pub fn flip(m: Operand, axis: Option<Integers>) -> PyResult<Tensor> {
 
 /// Return a view with some axes moved to new positions. The rest keep their order.
 #[pyfunction]
-pub fn moveaxis(a: Operand, source: Integers, destination: Integers) -> PyResult<Tensor> {
+pub fn moveaxis(a: Viewed, source: Integers, destination: Integers) -> PyResult<Tensor> {
     let rank = a.0.inner.rank();
     let (from, to) = (source.axes(rank)?, destination.axes(rank)?);
     if from.len() != to.len() {
@@ -39,7 +39,7 @@ pub fn moveaxis(a: Operand, source: Integers, destination: Integers) -> PyResult
 
 /// Return a view with new axes of length 1 at the given positions of the result.
 #[pyfunction]
-pub fn expand_dims(a: Operand, axis: Integers) -> PyResult<Tensor> {
+pub fn expand_dims(a: Viewed, axis: Integers) -> PyResult<Tensor> {
     let mut axes = axis.axes(a.0.inner.rank() + axis.0.len())?;
     axes.sort_unstable();
     a.0.derive(|view| axes.into_iter().try_fold(view, LayoutOps::unsqueeze))
@@ -47,7 +47,7 @@ pub fn expand_dims(a: Operand, axis: Integers) -> PyResult<Tensor> {
 
 /// Return a read-only view, broadcast to a shape.
 #[pyfunction]
-pub fn broadcast_to(array: Operand, shape: Integers) -> PyResult<Tensor> {
+pub fn broadcast_to(array: Viewed, shape: Integers) -> PyResult<Tensor> {
     let shape = shape.shape()?;
     Ok(Tensor { writable: false, ..array.0.derive(|view| view.broadcast_to(shape))? })
 }
@@ -58,7 +58,7 @@ pub fn broadcast_to(array: Operand, shape: Integers) -> PyResult<Tensor> {
 #[pyfunction]
 #[pyo3(signature = (x, window_shape, axis=None, *, writeable=false))]
 pub fn sliding_window_view(
-    x: Operand,
+    x: Viewed,
     window_shape: Integers,
     axis: Option<Integers>,
     writeable: bool,

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use restride_copy::CopyError;
 use restride_dlpack::Managed;
 use restride_dlpack::abi::DLDevice;
-use restride_dlpack::python::{Exporter, ImportOptions, Producer, import};
+use restride_dlpack::python::{Exporter, ImportOptions, Lender, Producer, import};
 use restride_dtype::Element;
 use restride_layout::LayoutError;
 
@@ -38,12 +38,15 @@ impl From<Error> for PyErr {
     }
 }
 
-/// Any DLPack producer, without a copy.
+/// Any DLPack producer, without a copy. A PyTorch tensor [cannot be resized](Lender::forbid_resize)
+/// from then on.
 impl FromPyObject<'_, '_> for DynTensor {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        Ok(Self::from_dlpack(import(&object, ImportOptions::default())?)?)
+        let imported = import(&object, ImportOptions::default())?;
+        Lender::of(&object).map(|lender| lender.forbid_resize(object.py())).transpose()?;
+        Ok(Self::from_dlpack(imported)?)
     }
 }
 
@@ -53,7 +56,7 @@ impl<T: Element> FromPyObject<'_, '_> for Tensor<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        Ok(DynTensor::extract(object)?.try_into()?)
+        Ok(DynTensor::from_dlpack(import(&object, ImportOptions::default())?)?.try_into()?)
     }
 }
 
@@ -61,6 +64,10 @@ impl<T: Element> FromPyObject<'_, '_> for Tensor<T> {
 impl Producer for DynTensor {
     fn device(&self) -> DLDevice {
         self.dlpack_device()
+    }
+
+    fn can_share(&self) -> bool {
+        self.is_shared() || !self.is_writable()
     }
 
     fn share(&self, _: Python<'_>) -> PyResult<Managed> {

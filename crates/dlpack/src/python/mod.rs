@@ -3,11 +3,13 @@
 mod capsule;
 mod consume;
 mod exchange_api;
+mod lender;
 mod offers;
 mod produce;
 
 pub use consume::{ImportOptions, import};
 pub use exchange_api::{ExchangeType, exchange_api};
+pub use lender::Lender;
 pub use produce::{ExportRequest, Exporter, Producer};
 use pyo3::PyErr;
 use pyo3::exceptions::PyBufferError;

@@ -22,6 +22,7 @@ type FromObject = unsafe extern "C" fn(*mut c_void, *mut *mut DLManagedTensorVer
 pub struct Offers {
     owner: Py<PyType>,
     from_object: Option<FromObject>,
+    pub is_torch: bool,
     pub work_stream: Option<WorkStream>,
     /// PyTorch can negate or conjugate a tensor by a flag, which DLPack drops. These report them.
     pub lazy_flags: Option<[Py<PyAny>; 2]>,
@@ -32,9 +33,13 @@ impl Offers {
         let method = |name: &str| owner.getattr(name).ok().map(Bound::unbind);
         let lazy_flags = method("is_neg").zip(method("is_conj")).map(Into::into);
         let api = exchange_api(&owner);
-        let from_object = api.and_then(|api| api.managed_tensor_from_py_object_no_sync);
+        let from_object = api
+            .and_then(|api| api.managed_tensor_from_py_object_no_sync)
+            .filter(|_| !overrides_dlpack(&owner));
         let work_stream = api.and_then(exchanged_stream).or_else(|| framework_stream(&owner));
-        Self { owner: owner.unbind(), from_object, work_stream, lazy_flags }
+        let is_torch =
+            method("untyped_storage").is_some() && modules(&owner).any(|name| name == "torch");
+        Self { owner: owner.unbind(), from_object, is_torch, work_stream, lazy_flags }
     }
 
     /// Calls `f` with the offers of an object's type. The first few types are remembered.
@@ -75,6 +80,20 @@ impl Offers {
             kind => kind.is_host() && kind != DLDeviceType::CUDA_MANAGED,
         })
     }
+}
+
+/// The modules of a type and of its bases.
+fn modules(owner: &Bound<'_, PyType>) -> impl Iterator<Item = String> {
+    owner.mro().into_iter().flat_map(|base| base.getattr("__module__")?.extract::<String>())
+}
+
+/// Whether a subclass has a `__dlpack__` of its own, which its base's exchange API knows nothing of.
+fn overrides_dlpack(owner: &Bound<'_, PyType>) -> bool {
+    let defines = |name: &str| {
+        let has = |base: Bound<'_, PyAny>| base.getattr("__dict__")?.contains(name);
+        owner.mro().into_iter().position(|base| has(base).unwrap_or(false))
+    };
+    defines("__dlpack__").is_some_and(|method| Some(method) < defines("__dlpack_c_exchange_api__"))
 }
 
 /// The table of the C exchange API, in the version that we speak.
@@ -121,14 +140,11 @@ fn exchanged_stream(api: &DLPackExchangeAPI) -> Option<WorkStream> {
 
 /// CuPy, and older versions of PyTorch, have a current stream and no exchange API to tell it.
 fn framework_stream(owner: &Bound<'_, PyType>) -> Option<WorkStream> {
-    let module_of =
-        |base: Bound<'_, PyAny>| base.getattr("__module__").ok()?.extract::<String>().ok();
-    let (module, function, handle) =
-        owner.mro().iter().flat_map(module_of).find_map(|module| match &module[..] {
-            "cupy" => Some(("cupy.cuda", "get_current_stream", "ptr")),
-            "torch" => Some(("torch.cuda", "current_stream", "cuda_stream")),
-            _ => None,
-        })?;
+    let (module, function, handle) = modules(owner).find_map(|module| match &module[..] {
+        "cupy" => Some(("cupy.cuda", "get_current_stream", "ptr")),
+        "torch" => Some(("torch.cuda", "current_stream", "cuda_stream")),
+        _ => None,
+    })?;
     let ask = owner.py().import(module).ok()?.getattr(function).ok()?.unbind();
     Some(work_stream(move |py, device| {
         ask.bind(py).call1((device.device_id,))?.getattr(handle)?.extract()

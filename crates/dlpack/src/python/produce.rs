@@ -13,6 +13,11 @@ pub trait Producer {
     /// Where the elements live.
     fn device(&self) -> DLDevice;
 
+    /// Whether the memory itself can be exported. If not, consumers get a copy, and are told so.
+    fn can_share(&self) -> bool {
+        true
+    }
+
     /// An export of the memory itself, ready to be used on any stream.
     ///
     /// # Errors
@@ -91,14 +96,16 @@ impl ExportRequest {
             Some(stream) => unsafe { producer.share_on(py, stream) },
             None => producer.share(py),
         };
-        let shared = (self.copy != Some(true) && device == producer.device()).then(share);
+        let shared =
+            (self.copy != Some(true) && device == producer.device() && producer.can_share())
+                .then(share);
         let tensor = match shared.transpose()? {
             Some(shared) if self.versioned || shared.fits_legacy() || self.copy == Some(false) => {
                 shared
             }
             _ if self.copy == Some(false) => {
                 return Err(PyBufferError::new_err(format!(
-                    "reaching the device {device} takes a copy, but copy=False"
+                    "an export on the device {device} takes a copy, but copy=False"
                 )));
             }
             _ => producer.copy_to(py, device)?,

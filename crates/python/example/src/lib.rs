@@ -1,6 +1,7 @@
 //! An extension whose functions take and return the tensors of any framework.
 
-#[pyo3::pymodule]
+// Consuming a DLPack capsule relies on the GIL.
+#[pyo3::pymodule(gil_used = true)]
 mod example_extension {
     use pyo3::prelude::*;
     use restride::Result;
