@@ -106,7 +106,7 @@ impl DLDataType {
     /// The bits from one element to the next, in a tensor with these flags.
     pub(crate) fn stored_bits(self, flags: u64) -> u128 {
         let least = if flags & FLAG_IS_SUBBYTE_TYPE_PADDED == 0 { 0 } else { 8 };
-        self.bits.max(least).into()
+        u128::from(self.bits.max(least)) * u128::from(self.lanes)
     }
 }
 
@@ -124,6 +124,7 @@ impl From<DType> for DLDataType {
             (DType::F8E5M2, _) => Code::FLOAT8_E5M2,
             (DType::F8E5M2Fnuz, _) => Code::FLOAT8_E5M2FNUZ,
             (DType::F8E8M0Fnu, _) => Code::FLOAT8_E8M0FNU,
+            (DType::F4E2M1FnX2, _) => return Self { code: Code::FLOAT4_E2M1FN, bits: 4, lanes: 2 },
             (_, Kind::Bool) => Code::BOOL,
             (_, Kind::Unsigned) => Code::UINT,
             (_, Kind::Signed) => Code::INT,

@@ -74,8 +74,8 @@ impl Imported {
     /// Validates a tensor. If that fails, its deleter is called.
     ///
     /// # Errors
-    /// On another major version, an unknown code, `lanes` other than 1, a negative `ndim` or
-    /// extent, a missing pointer, or a span that overflows.
+    /// On another major version, an unknown code, `lanes` other than 1 or a packed float4 pair, a
+    /// negative `ndim` or extent, a missing pointer, or a span that overflows.
     #[inline]
     pub fn new(owner: Managed) -> Result<Self> {
         let (tensor, flags) = owner.read()?;
@@ -83,7 +83,8 @@ impl Imported {
         if device.device_type.name().is_none() {
             return Err(DlpackError::UnsupportedDevice { device });
         }
-        if dtype.code.name().is_none() || dtype.lanes != 1 || dtype.bits == 0 {
+        let is_pair = dtype == DType::F4E2M1FnX2.into() && dtype.stored_bits(flags) == 8;
+        if dtype.code.name().is_none() || dtype.lanes != 1 && !is_pair || dtype.bits == 0 {
             return Err(DlpackError::UnsupportedDType { dtype });
         }
         // SAFETY: the contract of `Managed`.

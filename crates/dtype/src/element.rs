@@ -13,7 +13,7 @@ pub trait Element: Pod + Convert + Default + PartialEq + Debug + Display + Send 
     /// The type that `to_vec` and `item` give: `bool` for [`Bool`], and otherwise `Self`.
     type Native: Scalar<Element = Self>;
 
-    /// The exact value, or `None` for a float8 type.
+    /// The exact value, or `None` for a float4 pair.
     #[inline]
     fn to_value(self) -> Option<Value> {
         self.widen()

@@ -10,7 +10,7 @@ pub enum DTypeError {
     /// No type has this name.
     #[error("unknown dtype {name:?}")]
     UnknownName { name: String },
-    /// The conversion would drop an imaginary part, or involves a float8 type.
+    /// The conversion would drop an imaginary part, or involves a float4 pair.
     #[error("cannot convert {from} to {to}")]
     Unconvertible { from: DType, to: DType },
 }

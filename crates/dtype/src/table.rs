@@ -3,7 +3,7 @@
 use core::fmt;
 use core::str::FromStr;
 
-use crate::{Bool, Complex, DTypeError, Element, Visitor, bf16, f16};
+use crate::{Bool, Complex, DTypeError, Element, NarrowFormat, Specials, Visitor, bf16, f16};
 
 /// The family that a [`DType`] belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,52 +19,97 @@ pub enum Kind {
     Float,
     /// Pairs of floats.
     Complex,
-    /// 8-bit floats, which are moved and exchanged but never converted.
+    /// 8-bit floats.
     Float8,
+    /// Two 4-bit floats in a byte. They move like any byte, and only block scaling converts them.
+    Float4,
+}
+
+/// A type that is one byte of bits.
+macro_rules! byte {
+    ($ty:ident $name:literal) => {
+        #[doc = concat!("The bits of a `", $name, "`. Compares and prints as its bits.")]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[repr(transparent)]
+        pub struct $ty(u8);
+
+        impl $ty {
+            /// Wraps the bits.
+            pub const fn from_bits(bits: u8) -> Self {
+                Self(bits)
+            }
+
+            /// The bits.
+            pub const fn to_bits(self) -> u8 {
+                self.0
+            }
+        }
+
+        // SAFETY: a transparent `u8` that accepts every bit pattern.
+        unsafe impl bytemuck::Zeroable for $ty {}
+        // SAFETY: as above.
+        unsafe impl bytemuck::Pod for $ty {}
+
+        impl core::fmt::Display for $ty {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                write!(f, "{:#04x}", self.0)
+            }
+        }
+    };
 }
 
 macro_rules! dtypes {
     (
         numbers { $($variant:ident $name:literal $kind:ident $ty:ty => $native:ty;)* }
-        float8 { $($f8:ident $f8_name:literal;)* }
+        float8 { $($f8:ident $f8_name:literal $f8_format:expr;)* }
+        float4 { $f4:ident $f4_name:literal $f4_format:expr; }
     ) => {
         dtypes! {
             $($variant $name $kind $ty => $native;)*
             $($f8 $f8_name Float8 float8::$f8 => Self;)*
+            $f4 $f4_name Float4 float4::$f4 => Self;
         }
 
-        /// The 8-bit floats of DLPack, as opaque bits.
-        pub mod float8 {$(
-            #[doc = concat!("The bits of a `", $f8_name, "`. Compares and prints as its bits.")]
-            #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-            #[repr(transparent)]
-            pub struct $f8(u8);
-
-            impl $f8 {
-                /// Wraps the bits.
-                pub const fn from_bits(bits: u8) -> Self {
-                    Self(bits)
-                }
-
-                /// The bits.
-                pub const fn to_bits(self) -> u8 {
-                    self.0
+        impl DType {
+            /// The format of a float8 type, or of each half of a float4 type.
+            #[inline(always)]
+            pub const fn narrow_format(self) -> Option<NarrowFormat> {
+                match self {
+                    $(Self::$f8 => Some($f8_format),)*
+                    Self::$f4 => Some($f4_format),
+                    _ => None,
                 }
             }
+        }
 
-            // SAFETY: a transparent `u8` that accepts every bit pattern.
-            unsafe impl bytemuck::Zeroable for $f8 {}
-            // SAFETY: as above.
-            unsafe impl bytemuck::Pod for $f8 {}
+        /// The 8-bit floats of DLPack. [`cast`](crate::cast) gives their values.
+        pub mod float8 {
+            use crate::value::{Convert, Value, rounded_to_odd};
 
-            impl crate::value::Convert for $f8 {}
+            $(
+                byte!($f8 $f8_name);
 
-            impl core::fmt::Display for $f8 {
-                fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                    write!(f, "{:#04x}", self.0)
+                impl Convert for $f8 {
+                    #[inline(always)]
+                    fn widen(self) -> Option<Value> {
+                        crate::DType::$f8.narrow_format()?.decode(self.0).widen()
+                    }
+
+                    #[inline(always)]
+                    fn narrow(value: Value) -> Option<Self> {
+                        let format = crate::DType::$f8.narrow_format()?;
+                        Some(Self(format.encode(rounded_to_odd(value)?, false)))
+                    }
                 }
-            }
-        )*}
+            )*
+        }
+
+        /// Pairs of 4-bit floats. The first is in the low four bits.
+        pub mod float4 {
+            byte!($f4 $f4_name);
+
+            impl crate::value::Convert for $f4 {}
+        }
     };
     ($($variant:ident $name:literal $kind:ident $ty:ty => $native:ty;)*) => {
         /// An element type as a run-time value. It prints and parses as its NumPy name.
@@ -134,23 +179,41 @@ dtypes! {
         Complex128 "complex128" Complex Complex<f64> => Self;
     }
     float8 {
-        F8E3M4 "float8_e3m4";
-        F8E4M3 "float8_e4m3";
-        F8E4M3B11Fnuz "float8_e4m3b11fnuz";
-        F8E4M3Fn "float8_e4m3fn";
-        F8E4M3Fnuz "float8_e4m3fnuz";
-        F8E5M2 "float8_e5m2";
-        F8E5M2Fnuz "float8_e5m2fnuz";
-        F8E8M0Fnu "float8_e8m0fnu";
+        F8E3M4 "float8_e3m4" format(3, 4, 3, Specials::Ieee);
+        F8E4M3 "float8_e4m3" format(4, 3, 7, Specials::Ieee);
+        F8E4M3B11Fnuz "float8_e4m3b11fnuz" format(4, 3, 11, Specials::NegativeZeroIsNan);
+        F8E4M3Fn "float8_e4m3fn" format(4, 3, 7, Specials::GreatestIsNan);
+        F8E4M3Fnuz "float8_e4m3fnuz" format(4, 3, 8, Specials::NegativeZeroIsNan);
+        F8E5M2 "float8_e5m2" format(5, 2, 15, Specials::Ieee);
+        F8E5M2Fnuz "float8_e5m2fnuz" format(5, 2, 16, Specials::NegativeZeroIsNan);
+        F8E8M0Fnu "float8_e8m0fnu" format(8, 0, 127, Specials::GreatestIsNan);
+    }
+    float4 {
+        F4E2M1FnX2 "float4_e2m1fn_x2" format(2, 1, 1, Specials::None);
     }
 }
 
+const fn format(
+    exponent_bits: u8,
+    mantissa_bits: u8,
+    bias: u8,
+    specials: Specials,
+) -> NarrowFormat {
+    NarrowFormat { exponent_bits, mantissa_bits, bias, specials }
+}
+
 impl DType {
+    /// Whether an element is one real number: it is neither complex nor a pair.
+    #[inline]
+    pub const fn is_real(self) -> bool {
+        !matches!(self.kind(), Kind::Complex | Kind::Float4)
+    }
+
     /// Whether the rules convert this type to `to`.
     #[inline]
     pub const fn can_cast(self, to: DType) -> bool {
         match (self.kind(), to.kind()) {
-            (Kind::Float8, _) | (_, Kind::Float8) => self as u8 == to as u8,
+            (Kind::Float4, _) | (_, Kind::Float4) => self as u8 == to as u8,
             (Kind::Complex, to) => matches!(to, Kind::Complex | Kind::Bool),
             _ => true,
         }

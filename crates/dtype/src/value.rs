@@ -6,7 +6,7 @@ use core::fmt;
 use crate::rounding::{self, odd_from_f64, odd_from_i64, odd_from_u64};
 use crate::{Bool, Complex, DTypeError, Element, Scalar, bf16, f16};
 
-/// The exact value of an element of any type but float8.
+/// The exact value of an element of any type but float4.
 ///
 /// Two values are equal when they are the same number, whatever their variants.
 #[derive(Clone, Copy, Debug)]
@@ -136,9 +136,9 @@ impl Convert for Bool {
     }
 }
 
-/// An `f32` that rounds to 16 bits as the value itself would.
+/// An `f32` that rounds to 16 bits or fewer as the value itself would.
 #[inline(always)]
-fn rounded_to_odd(value: Value) -> Option<f32> {
+pub fn rounded_to_odd(value: Value) -> Option<f32> {
     match value {
         Value::Bool(b) => Some(b.into()),
         Value::Unsigned(u) => Some(odd_from_u64(u)),
