@@ -2,6 +2,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use crate::MAX_RANK;
+use crate::pattern::PatternError;
 
 /// Why a layout could not be made, or an operation does not apply to it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,4 +59,6 @@ pub enum LayoutError {
     Overlapping { shape: Vec<usize>, strides: Vec<isize> },
     #[error("found no element at offset {offset}")]
     NoSuchOffset { offset: usize },
+    #[error(transparent)]
+    Pattern(#[from] PatternError),
 }

@@ -13,6 +13,8 @@ mod layout;
 mod offsets;
 mod ops;
 mod overlap;
+mod pattern;
+mod rearrangement;
 mod repeat;
 mod reshape;
 mod slice;
@@ -23,6 +25,8 @@ pub use integer::Integer;
 pub use layout::{Layout, MAX_RANK, Order};
 pub use offsets::Offsets;
 pub use ops::{LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
+pub use pattern::PatternError;
+pub use rearrangement::Rearrangement;
 pub use repeat::broadcast_shapes;
 pub use slice::{SliceItem, SliceRange};
 

@@ -204,7 +204,8 @@ pub trait LayoutOps: Sized {
         Ok(self)
     }
 
-    /// Gives the elements, in row-major order, another shape. One extent may be `-1`.
+    /// Gives the elements, in row-major order, another shape. One extent may be `-1`, and
+    /// [`shape!`](crate::shape) lets that stand beside a `usize`.
     ///
     /// # Errors
     /// If the number of elements differs, or if no strides can express the result. Then the error

@@ -3,6 +3,24 @@
 use crate::layout::{check_max_rank, check_shape};
 use crate::{Integer, Layout, LayoutError, Order, PerAxis, Result};
 
+/// Builds the argument of [`reshape`](crate::LayoutOps::reshape) from integers of any types, so
+/// that a `usize` can stand beside a `-1`.
+///
+/// ```
+/// use restride_layout::{Layout, LayoutOps, shape};
+///
+/// let layout = Layout::row_major([2, 3, 4])?;
+/// let batch: usize = layout.shape()[0];
+/// assert_eq!(layout.reshape(shape![batch, -1])?.shape(), [2, 12]);
+/// # Ok::<(), restride_layout::LayoutError>(())
+/// ```
+#[macro_export]
+macro_rules! shape {
+    ($($len:expr),* $(,)?) => {
+        [$(::core::convert::TryInto::<isize>::try_into($len).unwrap_or(isize::MIN)),*]
+    };
+}
+
 /// Replaces the one `-1` in `requested`, if any, so that the shape holds `len` elements.
 fn infer(requested: &[impl Integer], len: usize) -> Result<PerAxis<usize>> {
     check_max_rank(requested.len())?;
