@@ -4,6 +4,7 @@
 extern crate alloc;
 
 mod error;
+mod held;
 #[cfg(feature = "image")]
 mod image;
 mod iter;
@@ -16,11 +17,12 @@ mod view;
 mod view_mut;
 
 pub use error::ViewError;
+pub use held::{Held, Holder, Owner};
 pub use iter::{Indexed, Iter, IterMut};
 pub use ranked::{Ranked, RankedMut};
 pub use restride_layout::{
     self as layout, Dims, Layout, LayoutError, LayoutOps, Order, RepeatOps, SliceItem, SliceRange,
-    s,
+    s, shape,
 };
 pub use split::{Parts, SplitOps};
 pub use view::View;

@@ -24,8 +24,11 @@ use crate::{Indexed, Iter, Ranked, Result};
 /// fn sync(_: impl Sync) {}
 /// sync(restride_view::View::scalar(&std::cell::Cell::new(0)));
 /// ```
-pub struct View<'a, T> {
-    pub(crate) raw: RawView<T>,
+///
+/// The third parameter is only for functions that also take an owner: see [`Holder`](crate::Holder).
+#[repr(transparent)]
+pub struct View<'a, T, H = RawView<T>> {
+    pub(crate) raw: H,
     borrow: PhantomData<&'a T>,
 }
 
