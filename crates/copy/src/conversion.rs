@@ -1,41 +1,91 @@
-use restride_layout::{Integer, SliceItem};
+use std::sync::Arc;
+
+use restride_layout::{Integer, Layout, LayoutError, LayoutOps, Order, RepeatOps, SliceItem};
+use restride_view::View;
+
+use crate::error::{CopyError, Result};
 
 /// What a copy does to each value, besides giving it the destination's type.
 ///
 /// The default follows the rules of [`restride_dtype`] and nothing more.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Conversion(pub(crate) Rule);
+pub struct Conversion {
+    pub(crate) rule: Rule,
+    pub(crate) rounding: Rounding,
+    pub(crate) saturates: bool,
+}
+
+/// How a float becomes an integer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Rounding {
+    /// Toward zero, as in C and NumPy.
+    #[default]
+    Truncate,
+    /// To the nearest, and to the even one of two.
+    Nearest,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Rule {
     #[default]
     Plain,
     Checked,
-    Affine {
-        axis: Option<isize>,
-        scales: Vec<f64>,
-        biases: Vec<f64>,
-    },
+    /// Scales and biases. With an axis they are lists along it, and otherwise they broadcast.
+    Affine(Option<isize>, Box<[Factors; 2]>),
+}
+
+/// Scales or biases, and where each lies among the values.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Factors {
+    pub values: Arc<Vec<f64>>,
+    pub layout: Layout,
+}
+
+impl Factors {
+    pub fn one(value: f64) -> Self {
+        Self { values: vec![value].into(), layout: Layout::default() }
+    }
+
+    fn list(values: Vec<f64>) -> Self {
+        let layout = Layout::row_major([values.len()]).expect("a Vec has room for them");
+        Self { values: values.into(), layout }
+    }
+
+    /// One value in the place of each of these.
+    pub fn all(&self, value: f64) -> Self {
+        let layout = Layout::default().broadcast_to(self.layout.shape());
+        Self { layout: layout.expect("rank 0 broadcasts to every shape"), ..Self::one(value) }
+    }
+
+    /// The same values, at the places that `layout` gives.
+    pub fn through(&self, layout: Layout) -> Self {
+        Self { values: self.values.clone(), layout }
+    }
 }
 
 impl Conversion {
+    const fn by(rule: Rule) -> Self {
+        Self { rule, rounding: Rounding::Truncate, saturates: false }
+    }
+
     /// The plain conversion, which is also the default.
     pub const fn plain() -> Self {
-        Self(Rule::Plain)
+        Self::by(Rule::Plain)
     }
 
     /// Refuses the copy if any value would change, and names the first such element.
     ///
     /// NaN counts as unchanged when it stays NaN. The source is read twice.
     pub const fn checked() -> Self {
-        Self(Rule::Checked)
+        Self::by(Rule::Checked)
     }
 
     /// Converts each `x` to `x * scale + bias`.
     ///
     /// The arithmetic is in `f32`, or `f64` if either side is, and rounds after each operation.
     pub fn affine(scale: f64, bias: f64) -> Self {
-        Self(Rule::Affine { axis: None, scales: vec![scale], biases: vec![bias] })
+        Self::by(Rule::Affine(None, [scale, bias].map(Factors::one).into()))
     }
 
     /// Like [`affine`](Self::affine), with a scale and a bias for each index of a destination axis.
@@ -47,6 +97,90 @@ impl Conversion {
         biases: impl Into<Vec<f64>>,
     ) -> Self {
         let SliceItem::Index(axis) = axis.into() else { unreachable!("an integer is an index") };
-        Self(Rule::Affine { axis: Some(axis), scales: scales.into(), biases: biases.into() })
+        Self::by(Rule::Affine(Some(axis), [scales.into(), biases.into()].map(Factors::list).into()))
     }
+
+    /// Like [`affine`](Self::affine), with scales and biases that broadcast to the destination.
+    ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::{Conversion, CopyFrom};
+    ///
+    /// let by_row = Conversion::affine_broadcast(&View::new(&[1.0, 10.0], [2, 1])?, &View::scalar(&0.5))?;
+    /// let mut out = [0.0f32; 4];
+    /// ViewMut::new(&mut out, [2, 2])?.convert_from(&View::new(&[1u8, 2], [2])?, &by_row)?;
+    /// assert_eq!(out, [1.5, 2.5, 10.5, 20.5]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there is not enough memory to keep them.
+    pub fn affine_broadcast(scales: &View<'_, f64>, biases: &View<'_, f64>) -> Result<Self> {
+        let keep = |view: &View<'_, f64>| -> Result<_> {
+            let mut values = crate::spare::spare_vec(view.len())?;
+            view.iter().for_each(|&value| values.push(value));
+            Ok(Factors { values: values.into(), layout: view.layout().packed(Order::RowMajor) })
+        };
+        Ok(Self::by(Rule::Affine(None, [keep(scales)?, keep(biases)?].into())))
+    }
+
+    /// Says how floats become integers. A [checked](Self::checked) conversion rounds nothing.
+    #[must_use]
+    pub fn with_rounding(self, rounding: Rounding) -> Self {
+        if self.rule == Rule::Checked { self } else { Self { rounding, ..self } }
+    }
+
+    /// Says whether values are clamped to the destination's finite range, where they would
+    /// otherwise wrap or overflow. NaN stays NaN in a float. A [checked](Self::checked) conversion
+    /// clamps nothing.
+    #[must_use]
+    pub fn with_saturation(self, saturates: bool) -> Self {
+        if self.rule == Rule::Checked { self } else { Self { saturates, ..self } }
+    }
+
+    /// The conversion for a view of a destination of this `shape`, in which each element keeps its
+    /// scale and bias. `view` is given layouts of that shape, and does to them what made the view.
+    ///
+    /// # Errors
+    /// If the scales or biases do not fit the shape, or `view` fails.
+    pub fn for_view(
+        &self,
+        shape: &[usize],
+        view: impl Fn(Layout) -> Result<Layout, LayoutError>,
+    ) -> Result<Self> {
+        let Some(factors) = self.factors(shape)? else { return Ok(self.clone()) };
+        let [scales, biases] = factors.map(|each| -> Result<_> {
+            let layout = view(each.layout)?;
+            layout.check_fits(each.values.len())?;
+            Ok(Factors { layout, ..each })
+        });
+        Ok(Self { rule: Rule::Affine(None, [scales?, biases?].into()), ..*self })
+    }
+
+    /// The scales and the biases, if there are any, broadcast to a destination's shape.
+    #[inline]
+    pub(crate) fn factors(&self, shape: &[usize]) -> Result<Option<[Factors; 2]>> {
+        match &self.rule {
+            Rule::Affine(axis, factors) => fit(*axis, factors, shape).map(Some),
+            _ => Ok(None),
+        }
+    }
+}
+
+fn fit(axis: Option<isize>, factors: &[Factors; 2], shape: &[usize]) -> Result<[Factors; 2]> {
+    let mut trailing = 0;
+    if let Some(axis) = axis {
+        let axis = Layout::row_major(shape)?.resolve_axis(axis)?;
+        let [scales, biases] = factors.each_ref().map(|list| list.values.len());
+        let len = shape[axis];
+        if [scales, biases].iter().any(|&count| count != 1 && count != len) {
+            return Err(CopyError::ScaleCount { scales, biases, axis, len });
+        }
+        trailing = shape.len() - 1 - axis;
+    }
+    let [scales, biases] = factors.each_ref().map(|each| -> Result<_> {
+        let layout = (0..trailing).try_fold(each.layout.clone(), |list, _| list.unsqueeze(-1))?;
+        Ok(each.through(layout.broadcast_to(shape)?))
+    });
+    Ok([scales?, biases?])
 }

@@ -33,6 +33,26 @@ pub enum CopyError {
     ValueChanged { index: Vec<usize>, value: Value, to: DType },
     #[error("a scale and bias cannot be applied to {dtype}")]
     NotScalable { dtype: DType },
+    #[error("{dtype} has no range to saturate to")]
+    NoRange { dtype: DType },
+    #[error(
+        "indices must be native, and scattered values must have their destination's byte order"
+    )]
+    NotNative,
+    #[error(
+        "blocks are stored as int8, float4_e2m1fn_x2 or a float8 type with a mantissa, not {dtype}"
+    )]
+    NotQuantized { dtype: DType },
+    #[error("scales are made as float32 or float8_e8m0fnu, not {dtype}")]
+    NotScales { dtype: DType },
+    #[error("float4 values come in pairs, but the last axis has length {len}")]
+    Unpaired { len: usize },
+    #[error("blocks of {block:?} do not cut the shape {shape:?}")]
+    BadBlock { block: Vec<usize>, shape: Vec<usize> },
+    #[error("the blocks need scales of shape {expected:?}, not {actual:?}")]
+    ScalesShape { expected: Vec<usize>, actual: Vec<usize> },
+    #[error("the value at index {index:?} is {value} as a float32, so its block has no scale")]
+    NotFinite { index: Vec<usize>, value: f32 },
     #[error("{scales} scales and {biases} biases do not fit axis {axis} of length {len}")]
     ScaleCount { scales: usize, biases: usize, axis: usize, len: usize },
     #[error("a planned scale for each index cannot write the interleaved strides {strides:?}")]

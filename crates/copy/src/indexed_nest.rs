@@ -3,6 +3,7 @@
 use restride_dtype::DType;
 use restride_layout::{Layout, LayoutError, LayoutOps};
 
+use crate::encoding::Encoding;
 use crate::error::{CopyError, Result};
 use crate::nest::broadcast_strides;
 use crate::request::check_broadcast;
@@ -36,10 +37,11 @@ pub struct IndexedNest {
 }
 
 impl IndexedNest {
-    /// `None` if there is nothing to move.
+    /// `None` if there is nothing to move. The encodings are those of `src` and `dst`.
     pub fn new(
         direction: Direction,
         [src, indices, dst]: [(&Layout, DType); 3],
+        encodings: [Encoding; 2],
         axis: usize,
     ) -> Result<Option<Self>> {
         for (expected, actual) in [(dst.1, src.1), (DType::I64, indices.1)] {
@@ -47,9 +49,12 @@ impl IndexedNest {
                 return Err(CopyError::DTypeMismatch { expected, actual });
             }
         }
-        dst.0.check_disjoint()?;
-        let (walked, picked) =
-            if direction == Direction::Gather { (dst.0, src.0) } else { (src.0, dst.0) };
+        encodings[1].check_disjoint(dst.0, dst.1.size())?;
+        let [read, written] = encodings.map(|encoding| encoding.unit(src.1.size()) as isize);
+        let ((walked, walked_unit), (picked, picked_unit)) = match direction {
+            Direction::Gather => ((dst.0, written), (src.0, read)),
+            Direction::Scatter => ((src.0, read), (dst.0, written)),
+        };
         if walked.rank() != picked.rank() {
             return Err(LayoutError::RankMismatch {
                 expected: walked.rank(),
@@ -57,7 +62,7 @@ impl IndexedNest {
             }
             .into());
         }
-        let (bound, size) = (picked.shape()[picked.resolve_axis(axis)?], src.1.size() as isize);
+        let bound = picked.shape()[picked.resolve_axis(axis)?];
         if walked.is_empty() {
             return Ok(None);
         }
@@ -67,21 +72,21 @@ impl IndexedNest {
         let others = broadcast_strides(&front).zip(broadcast_strides(indices.0));
         let mut nest = Self {
             loops: Vec::new(),
-            cell: size as usize,
+            cell: src.1.size(),
             start: [
-                walked.offset() as isize * size,
-                picked.offset() as isize * size,
+                walked.offset() as isize * walked_unit,
+                picked.offset() as isize * picked_unit,
                 indices.0.offset() as isize * 8,
             ],
             bound,
-            step: if bound > 1 { picked.strides()[axis] * size } else { 0 },
+            step: if bound > 1 { picked.strides()[axis] * picked_unit } else { 0 },
         };
         for (i, (picking, index)) in
             (0..walked.rank()).rev().zip(others).filter(|&(i, _)| walked.shape()[i] > 1)
         {
             nest.push(IndexedAxis {
                 len: walked.shape()[i],
-                steps: [walked.strides()[i] * size, picking * size, index * 8],
+                steps: [walked.strides()[i] * walked_unit, picking * picked_unit, index * 8],
             });
         }
         if nest.loops.is_empty() {

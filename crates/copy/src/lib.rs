@@ -1,10 +1,13 @@
 #![doc = include_str!("../README.md")]
 
+mod blocks;
 mod boxes;
+mod cast;
 mod conversion;
 mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+mod encoding;
 mod error;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub mod gpu;
@@ -25,13 +28,15 @@ mod tier;
 mod tuning;
 mod views;
 
-pub use conversion::Conversion;
+pub use blocks::Blocks;
+pub use conversion::{Conversion, Rounding};
+pub use encoding::{ByteOrder, Encoding};
 pub use error::CopyError;
 pub use indexed::{check_indices, move_indexed_raw};
 pub use indexed_nest::Direction;
 pub use operand::{RawDestination, RawSource};
 pub use plan::Plan;
-pub use raw::{concatenate_raw, copy_raw};
+pub use raw::{concatenate_raw, copy_raw, dequantize_raw, join_raw, quantize_raw};
 pub use restride_dtype as dtype;
 pub use restride_layout as layout;
 pub use restride_view as view;

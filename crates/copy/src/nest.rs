@@ -161,28 +161,26 @@ pub fn broadcast_strides(src: &Layout) -> impl Iterator<Item = isize> {
 }
 
 impl Nest {
-    /// The nest that moves elements of `size` bytes, as for [`converting`](Self::converting).
-    #[inline]
-    pub fn moving(src: &Layout, dst: &Layout, size: usize) -> Self {
-        let mut nest = Self::converting(src, dst, Sizes::both(size));
-        nest.sizes = Sizes::both(1);
-        nest
+    /// The nest of two layouts, in their own units, with cells that are counted in elements.
+    pub fn of_elements(src: &Layout, dst: &Layout) -> Self {
+        Self::new(src, dst, Sizes::both(1), Sizes::both(1))
     }
 
-    /// `src` must broadcast to `dst`, and both spans must fit an `isize` in bytes.
+    /// `src` must broadcast to `dst`, and both spans must fit an `isize` in bytes. A stride of 1
+    /// covers `units` bytes.
     #[inline]
-    pub fn converting(src: &Layout, dst: &Layout, sizes: Sizes) -> Self {
+    pub fn new(src: &Layout, dst: &Layout, sizes: Sizes, units: Sizes) -> Self {
         let mut nest = Self { axes: Axes::new(), cell: 0, sizes, start: Offset::default() };
         if dst.is_empty() || sizes.src == 0 {
             return nest;
         }
-        nest.start.src = (src.offset() * sizes.src) as isize;
-        nest.start.dst = (dst.offset() * sizes.dst) as isize;
+        nest.start.src = (src.offset() * units.src) as isize;
+        nest.start.dst = (dst.offset() * units.dst) as isize;
         let dst_axes = dst.shape().iter().zip(dst.strides()).rev();
         for ((&len, &dst), src) in dst_axes.zip(broadcast_strides(src)) {
             if len > 1 {
-                let src = src * sizes.src as isize;
-                nest.axes.push(Axis { len, src, dst: dst * sizes.dst as isize });
+                let src = src * units.src as isize;
+                nest.axes.push(Axis { len, src, dst: dst * units.dst as isize });
             }
         }
         nest.simplify(1);

@@ -1,6 +1,6 @@
 //! How the two sides of a copy share memory, on every device.
 
-use restride_layout::Layout;
+use std::ops::Range;
 
 use crate::request::Request;
 
@@ -25,13 +25,10 @@ pub enum Overlap {
     Tangled,
 }
 
-/// Whether the spans of two arrays have bytes in common. Each is a base, a layout and a size.
+/// Whether two arrays may have bytes in common. Each is a base, and the bytes that it spans.
 #[inline]
-pub fn spans_meet(arrays: [(usize, &Layout, usize); 2]) -> bool {
-    let [a, b] = arrays.map(|(base, layout, size)| {
-        let span = layout.span();
-        base + span.start * size..base + span.end * size
-    });
+pub fn spans_meet(arrays: [(usize, Range<usize>); 2]) -> bool {
+    let [a, b] = arrays.map(|(base, span)| base + span.start..base + span.end);
     a.start < b.end && b.start < a.end
 }
 
@@ -39,8 +36,8 @@ impl Overlap {
     /// The overlap of a request whose layouts count from these addresses.
     #[inline]
     pub fn of(request: &Request<'_>, src: usize, dst: usize) -> Self {
-        let sides = [(src, request.src, request.sizes.src), (dst, request.dst, request.sizes.dst)];
-        match spans_meet(sides) {
+        let [read, written] = request.spans();
+        match spans_meet([(src, read), (dst, written)]) {
             true => Self::classify(request, src.wrapping_sub(dst) as isize),
             false => Self::Apart,
         }
@@ -48,7 +45,7 @@ impl Overlap {
 
     fn classify(request: &Request<'_>, distance: isize) -> Self {
         let &Request { src, dst, sizes, .. } = request;
-        if sizes.src != sizes.dst || src.shape() != dst.shape() {
+        if sizes.src != sizes.dst || request.units() != sizes || src.shape() != dst.shape() {
             return Self::Tangled;
         }
         let apart = |src: usize, dst: usize| {

@@ -2,9 +2,11 @@
 
 use restride_layout::LayoutError;
 
-use crate::conversion::Conversion;
+use crate::blocks::{Blocks, ScaleRule};
+use crate::cast::Cast;
+use crate::conversion::{Conversion, Rule};
 use crate::cpu::{self, Sides};
-use crate::error::Result;
+use crate::error::{CopyError, Result};
 use crate::operand::{RawDestination, RawSource};
 use crate::request::Request;
 
@@ -25,9 +27,8 @@ pub unsafe fn copy_raw(
     dst: RawDestination<'_>,
     conversion: &Conversion,
 ) -> Result<()> {
-    dst.layout.check_disjoint()?;
-    let request =
-        Request::converting((src.layout, src.dtype), (dst.layout, dst.dtype), conversion)?;
+    dst.check_disjoint()?;
+    let request = Request::between(src, dst, conversion)?;
     // SAFETY: the caller's contract, and the layout was checked.
     unsafe { cpu::copy(&request, Sides::new(src, dst.base)) }
 }
@@ -45,29 +46,107 @@ pub unsafe fn concatenate_raw(
     axis: usize,
     dst: RawDestination<'_>,
 ) -> Result<()> {
-    dst.layout.check_disjoint()?;
-    let axis = dst.layout.resolve_axis(axis)?;
-    let mut shape = dst.layout.shape().to_vec();
+    // SAFETY: the caller's contract.
+    unsafe { join_raw(parts, axis, dst, &Conversion::plain()) }
+}
+
+/// As [`concatenate_raw`], converting as `conversion` says. Its scales are those of all of `dst`.
+///
+/// # Errors
+/// As for [`concatenate_raw`], or if the conversion is refused. Nothing is written then.
+///
+/// # Safety
+/// As for [`concatenate_raw`].
+pub unsafe fn join_raw(
+    parts: &[RawSource<'_>],
+    axis: usize,
+    dst: RawDestination<'_>,
+    conversion: &Conversion,
+) -> Result<()> {
+    dst.check_disjoint()?;
+    let (axis, whole) = (dst.layout.resolve_axis(axis)?, dst.layout.shape());
+    let misfit =
+        |from: &[usize]| LayoutError::NotBroadcastable { from: from.into(), to: whole.into() };
     let mut total = 0usize;
-    for part in parts {
-        shape[axis] = part.layout.shape().get(axis).copied().unwrap_or(0);
-        total = total.saturating_add(shape[axis]);
-        if part.layout.shape() != shape {
-            let from = part.layout.shape().to_vec();
-            return Err(LayoutError::NotBroadcastable { from, to: shape }.into());
+    for (number, part) in parts.iter().enumerate() {
+        let shape = part.layout.shape();
+        let differs = |other: usize| other != axis && shape[other] != whole[other];
+        if shape.len() != whole.len() || (0..whole.len()).any(differs) {
+            return Err(misfit(shape).into());
         }
-        Request::converting(
-            (part.layout, part.dtype),
-            (part.layout, dst.dtype),
-            &Conversion::plain(),
-        )?;
+        if number == 0 || part.dtype != parts[number - 1].dtype {
+            Cast::new(part.dtype, dst.dtype, conversion, whole)?;
+        }
+        if conversion.rule == Rule::Checked && part.dtype != dst.dtype && !part.layout.is_empty() {
+            // SAFETY: the caller's contract.
+            let mut verdict = unsafe { cpu::check_values(*part, dst.dtype) };
+            if let Err(CopyError::ValueChanged { index, .. }) = &mut verdict {
+                index[axis] += total;
+            }
+            verdict?;
+        }
+        total = total.saturating_add(shape[axis]);
     }
-    if total != dst.layout.shape()[axis] {
-        shape[axis] = total;
-        return Err(
-            LayoutError::NotBroadcastable { from: shape, to: dst.layout.shape().to_vec() }.into()
-        );
+    if total != whole[axis] {
+        return Err(misfit(&[&whole[..axis], &[total], &whole[axis + 1..]].concat()).into());
     }
+    let conversion =
+        if conversion.rule == Rule::Checked { &Conversion::plain() } else { conversion };
     // SAFETY: the caller's contract, and the parts fit.
-    unsafe { cpu::concatenate(parts, axis, dst) }
+    unsafe { cpu::concatenate(parts, axis, dst, conversion) }
+}
+
+/// Gives each block of `src` a scale, and stores each value divided by it: in `f32`, saturated,
+/// and rounded to nearest even. A block is read from memory once, unless it outgrows the cache.
+///
+/// A `float32` scale is the block's greatest magnitude over the stored type's greatest value, and
+/// at least 2^-126. A `float8_e8m0fnu` one is the same ratio of their powers of two, rounded down,
+/// and at least 2^-127.
+///
+/// # Errors
+/// If a type or a shape does not fit the blocks, or a destination can reach one element twice. Also
+/// at a value that is not finite, and then the destinations are partly written.
+///
+/// # Safety
+/// All three must be as [`copy_raw`] needs them, and no two may overlap.
+pub unsafe fn quantize_raw(
+    blocks: &Blocks,
+    src: RawSource<'_>,
+    values: RawDestination<'_>,
+    scales: RawDestination<'_>,
+) -> Result<()> {
+    let layout = &blocks.check([
+        (src.layout, src.dtype),
+        (values.layout, values.dtype),
+        (scales.layout, scales.dtype),
+    ])?;
+    let rule = ScaleRule::new(blocks, scales.dtype)?;
+    values.check_disjoint()?;
+    scales.check_disjoint()?;
+    // SAFETY: the caller's contract, and the operands fit the blocks.
+    unsafe { cpu::quantize(blocks, rule, src, values, RawDestination { layout, ..scales }) }
+}
+
+/// Multiplies each value by the scale of its block, in `f32`, and rounds that once into `dst`.
+///
+/// # Errors
+/// If a type or a shape does not fit the blocks, or `dst` can reach one element twice. Nothing is
+/// written then.
+///
+/// # Safety
+/// All three must be as [`copy_raw`] needs them, and `dst` must not overlap the others.
+pub unsafe fn dequantize_raw(
+    blocks: &Blocks,
+    values: RawSource<'_>,
+    scales: RawSource<'_>,
+    dst: RawDestination<'_>,
+) -> Result<()> {
+    let layout = &blocks.check([
+        (dst.layout, dst.dtype),
+        (values.layout, values.dtype),
+        (scales.layout, scales.dtype),
+    ])?;
+    dst.check_disjoint()?;
+    // SAFETY: the caller's contract, and the operands fit the blocks.
+    unsafe { cpu::dequantize(blocks, values, RawSource { layout, ..scales }, dst) }
 }

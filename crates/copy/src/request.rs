@@ -3,43 +3,26 @@
 use std::iter::repeat;
 use std::ops::Range;
 
-use restride_dtype::{DType, DTypeError, Kind};
+use restride_dtype::DType;
 use restride_layout::{Layout, LayoutError};
 
+use crate::cast::Cast;
 use crate::conversion::{Conversion, Rule};
+use crate::encoding::Encoding;
 use crate::error::Result;
 use crate::nest::{Nest, Sizes};
-use crate::scaling::Scaling;
-
-/// A change of the bytes of each element.
-#[derive(Clone, Debug)]
-pub struct Cast {
-    pub from: DType,
-    pub to: DType,
-    pub scaling: Option<Box<Scaling>>,
-}
-
-impl Cast {
-    /// The cast of the part of the destination that has these indices.
-    pub fn part(&self, ranges: &[Range<usize>]) -> Self {
-        let scaling = self.scaling.as_ref().map(|scaling| Box::new(scaling.part(ranges)));
-        Self { scaling, ..*self }
-    }
-
-    /// Whether an element's result depends on its index.
-    pub fn is_per_axis(&self) -> bool {
-        self.scaling.as_ref().is_some_and(|scaling| scaling.axis.is_some())
-    }
-}
+use crate::operand::{RawDestination, RawSource};
 
 /// A source that broadcasts to a destination, and what happens to the elements on their way.
 ///
-/// It holds no addresses. Whoever runs it vouches that `dst` reaches no element twice.
+/// It holds no addresses. Whoever runs it vouches that `dst` reaches no byte twice.
 #[derive(Clone, Debug)]
 pub struct Request<'a> {
     pub src: &'a Layout,
     pub dst: &'a Layout,
     pub sizes: Sizes,
+    /// Of the source and of the destination. Any swap that they need is in the cast.
+    pub encodings: [Encoding; 2],
     /// `None` if the bytes move as they are.
     pub cast: Option<Cast>,
     /// The pair of types, if a pass over the source must first show that no value changes.
@@ -58,65 +41,102 @@ pub fn check_broadcast(src: &Layout, dst: &Layout) -> Result<()> {
 }
 
 impl<'a> Request<'a> {
+    /// A copy between native sides whose shapes are known to fit.
+    #[inline]
+    pub fn unchecked(src: &'a Layout, dst: &'a Layout, sizes: Sizes, cast: Option<Cast>) -> Self {
+        Self { src, dst, sizes, encodings: [Encoding::NATIVE; 2], cast, checked: None }
+    }
+
     /// A copy of elements of `size` bytes.
     #[inline]
     pub fn moving(src: &'a Layout, dst: &'a Layout, size: usize) -> Result<Self> {
         check_broadcast(src, dst)?;
-        Ok(Self { src, dst, sizes: Sizes::both(size), cast: None, checked: None })
+        Ok(Self::unchecked(src, dst, Sizes::both(size), None))
     }
 
     /// A copy from one type to another, or to the same.
     #[inline]
     pub fn converting(
+        src: (&'a Layout, DType),
+        dst: (&'a Layout, DType),
+        conversion: &Conversion,
+    ) -> Result<Self> {
+        Self::encoded(src, dst, [Encoding::NATIVE; 2], conversion)
+    }
+
+    /// A copy between two operands on the host.
+    #[inline]
+    pub fn between(
+        src: RawSource<'a>,
+        dst: RawDestination<'a>,
+        conversion: &Conversion,
+    ) -> Result<Self> {
+        let encodings = [src.encoding, dst.encoding];
+        Self::encoded((src.layout, src.dtype), (dst.layout, dst.dtype), encodings, conversion)
+    }
+
+    #[inline]
+    pub fn encoded(
         (src, from): (&'a Layout, DType),
         (dst, to): (&'a Layout, DType),
-        Conversion(rule): &Conversion,
+        encodings: [Encoding; 2],
+        conversion: &Conversion,
     ) -> Result<Self> {
-        if !from.can_cast(to) {
-            return Err(DTypeError::Unconvertible { from, to }.into());
-        }
-        let scaling = match rule {
-            Rule::Affine { .. } => Scaling::new(rule, from, to, dst)?.map(Box::new),
-            _ => None,
-        };
+        let cast = Cast::new(from, to, conversion, dst.shape())?;
         check_broadcast(src, dst)?;
-        let changes_bytes = scaling.is_some() || !keeps_bytes(from, to);
-        let checked = matches!(rule, Rule::Checked) && from != to && !dst.is_empty();
+        let checked = conversion.rule == Rule::Checked && from != to && !dst.is_empty();
         Ok(Self {
-            src,
-            dst,
-            sizes: Sizes { src: from.size(), dst: to.size() },
-            cast: changes_bytes.then_some(Cast { from, to, scaling }),
             checked: checked.then_some((from, to)),
+            ..Self::casting(src, dst, encodings, cast)
         })
+    }
+
+    /// A copy whose shapes, and those of whose scales, are known to fit.
+    #[inline]
+    pub fn casting(src: &'a Layout, dst: &'a Layout, encodings: [Encoding; 2], cast: Cast) -> Self {
+        let sizes = Sizes { src: cast.from.size(), dst: cast.to.size() };
+        let cast = cast.between(encodings.map(|encoding| encoding.is_swapped));
+        Self { src, dst, sizes, encodings, cast, checked: None }
+    }
+
+    /// The bytes that a stride of 1 covers on each side.
+    #[inline]
+    pub fn units(&self) -> Sizes {
+        let [src, dst] = self.encodings;
+        Sizes { src: src.unit(self.sizes.src), dst: dst.unit(self.sizes.dst) }
+    }
+
+    /// The bytes that the source spans, and those that the destination does.
+    #[inline]
+    pub fn spans(&self) -> [Range<usize>; 2] {
+        let [src, dst] = self.encodings;
+        [src.bytes(self.src, self.sizes.src), dst.bytes(self.dst, self.sizes.dst)]
     }
 
     /// Whether the destination's axes interleave, so that an address does not tell which scale it
     /// takes. Such a copy goes through a temporary.
     #[inline]
     pub fn hides_indices(&self) -> bool {
-        self.cast.as_ref().is_some_and(Cast::is_per_axis) && !self.dst.is_nested()
+        self.cast.as_ref().is_some_and(Cast::is_per_index) && !self.dst.is_nested()
     }
 
     /// The copy as two, by way of a temporary with this layout. Only the first converts.
     pub fn through<'b>(&'b self, temporary: &'b Layout) -> [Request<'b>; 2] {
-        let sizes = Sizes::both(self.sizes.dst);
-        let second = Request { src: temporary, dst: self.dst, sizes, cast: None, checked: None };
-        [Request { dst: temporary, ..self.clone() }, second]
+        let [src, dst] = self.encodings;
+        let between = Encoding { counts_bytes: false, ..dst };
+        let second = Request::unchecked(temporary, self.dst, Sizes::both(self.sizes.dst), None);
+        [
+            Request { dst: temporary, encodings: [src, between], ..self.clone() },
+            Request { encodings: [between, dst], ..second },
+        ]
     }
 
     #[inline]
     pub fn nest(&self) -> Nest {
-        match self.cast {
-            Some(_) => Nest::converting(self.src, self.dst, self.sizes),
-            None => Nest::moving(self.src, self.dst, self.sizes.src),
+        let mut nest = Nest::new(self.src, self.dst, self.sizes, self.units());
+        if self.cast.is_none() {
+            nest.sizes = Sizes::both(1);
         }
+        nest
     }
-}
-
-/// Integers wrap, so those of one size differ only in how they are read.
-#[inline]
-fn keeps_bytes(from: DType, to: DType) -> bool {
-    let is_integer = |dtype: DType| matches!(dtype.kind(), Kind::Signed | Kind::Unsigned);
-    from == to || is_integer(from) && is_integer(to) && from.size() == to.size()
 }

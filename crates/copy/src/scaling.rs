@@ -1,88 +1,87 @@
 //! Which scale and bias each element takes, on every device.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
-use restride_dtype::{DType, Kind};
-use restride_layout::Layout;
+use restride_dtype::DType;
+use restride_layout::{Layout, Order};
 
-use crate::conversion::Rule;
-use crate::error::{CopyError, Result};
+use crate::boxes::{PerAxis, part};
+use crate::conversion::Factors;
 
-/// Scales and biases that fit their copy.
+/// Scales and biases that have the shape of their copy.
 #[derive(Clone, Debug)]
 pub struct Scaling {
-    /// The destination axis that picks a pair, if there are several.
-    pub axis: Option<usize>,
-    /// A scale and a bias for each index of that axis.
-    pub pairs: Vec<[f64; 2]>,
-    /// The type that the arithmetic is done in.
-    pub working: DType,
+    pub factors: [Factors; 2],
+    /// Whether a value is divided by its scale, and takes no bias.
+    pub divides: bool,
+}
+
+/// An axis of a table, and whether its indices fall.
+pub type TableAxis = (usize, bool);
+
+fn varies(layout: &Layout, axis: usize) -> bool {
+    layout.shape()[axis] > 1 && layout.strides()[axis] != 0
 }
 
 impl Scaling {
-    /// Checks a rule against a pair of types and a destination. `None` if it scales nothing.
-    pub(crate) fn new(rule: &Rule, from: DType, to: DType, dst: &Layout) -> Result<Option<Self>> {
-        let Rule::Affine { axis, scales, biases } = rule else { return Ok(None) };
-        let opaque = |dtype: &DType| matches!(dtype.kind(), Kind::Complex | Kind::Float8);
-        if let Some(dtype) = [from, to].into_iter().find(opaque) {
-            return Err(CopyError::NotScalable { dtype });
-        }
-        let axis = axis.map(|axis| dst.resolve_axis(axis)).transpose()?;
-        let len = axis.map_or(1, |axis| dst.shape()[axis]);
-        if [scales, biases].iter().any(|list| list.len() != 1 && list.len() != len) {
-            let axis = axis.unwrap_or(0);
-            return Err(CopyError::ScaleCount {
-                scales: scales.len(),
-                biases: biases.len(),
-                axis,
-                len,
-            });
-        }
-        let count = scales.len().max(biases.len());
-        let pairs = scales.iter().cycle().zip(biases.iter().cycle()).take(count);
-        Ok(Some(Self {
-            axis: axis.filter(|_| count > 1),
-            pairs: pairs.map(|(&scale, &bias)| [scale, bias]).collect(),
-            working: if from == DType::F64 || to == DType::F64 { DType::F64 } else { DType::F32 },
-        }))
+    pub fn varies_along(&self, axis: usize) -> bool {
+        self.factors.iter().any(|each| varies(&each.layout, axis))
+    }
+
+    /// The axes along which the scale or the bias changes.
+    pub fn axes(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.factors[0].layout.rank()).filter(|&axis| self.varies_along(axis))
+    }
+
+    /// How many pairs of a scale and a bias a table has.
+    pub fn count(&self) -> usize {
+        self.axes().map(|axis| self.factors[0].layout.shape()[axis]).product()
     }
 
     /// The scaling of the part of the destination that has these indices.
     pub fn part(&self, ranges: &[Range<usize>]) -> Self {
-        let Some(axis) = self.axis else { return self.clone() };
-        let pairs = self.pairs[ranges[axis].clone()].to_vec();
-        Self { axis: (pairs.len() > 1).then_some(axis), pairs, working: self.working }
+        let factors = self.factors.each_ref().map(|each| each.through(part(&each.layout, ranges)));
+        Self { factors, ..*self }
     }
 
-    /// Restates the choice of a pair by address, so that kernels need not track any index.
-    ///
-    /// If there are several pairs, `dst` must be nested.
-    pub fn by_address(&self, dst: &Layout) -> ScalesByAddress {
-        let mut pairs = self.pairs.clone();
-        let mut axes = Vec::new();
-        let mut picking = 0;
-        if let Some(stride) = self.axis.map(|axis| dst.strides()[axis]) {
-            let strides = dst.strides().iter().map(|stride| stride.unsigned_abs());
-            axes.extend(dst.shape().iter().copied().zip(strides).filter(|&(len, _)| len > 1));
-            axes.sort_unstable_by_key(|&(_, stride)| Reverse(stride));
-            picking = axes.partition_point(|axis| axis.1 >= stride.unsigned_abs());
-            if stride < 0 {
-                pairs.reverse();
-            }
+    /// The scales alone and then the biases alone, if each varies along an axis that the other
+    /// does not. A table of their pairs could be as large as the copy.
+    pub fn apart(&self) -> Option<[Self; 2]> {
+        let [scales, biases] = &self.factors;
+        let is_own = |own: &Factors| self.axes().all(|axis| varies(&own.layout, axis));
+        if is_own(scales) || is_own(biases) {
+            return None;
         }
-        ScalesByAddress { pairs, origin: dst.span().start, axes, picking }
+        let halves = [[scales.clone(), biases.all(-0.0)], [scales.all(1.0), biases.clone()]];
+        Some(halves.map(|factors| Self { factors, ..*self }))
+    }
+
+    /// The scales and the biases of a copy that is not empty, in row-major order of these axes.
+    pub fn table<F: Clone>(&self, axes: &[TableAxis], narrow: impl Fn(f64) -> F) -> [Vec<F>; 2] {
+        // A kernel may count on a NaN having no payload.
+        let narrow = |&value: &f64| narrow(if value.is_nan() { f64::NAN } else { value });
+        self.factors.each_ref().map(|Factors { values, layout }| {
+            let mut offset = layout.offset();
+            let shape = PerAxis::from_iter(axes.iter().map(|&(axis, _)| layout.shape()[axis]));
+            let strides = PerAxis::from_iter(axes.iter().map(|&(axis, falls)| {
+                let stride = layout.strides()[axis];
+                if falls {
+                    offset =
+                        offset.wrapping_add_signed((layout.shape()[axis] - 1) as isize * stride);
+                }
+                if falls { -stride } else { stride }
+            }));
+            let layout = Layout::new(shape, strides, offset).expect("the axes are the layout's");
+            match &values[layout.span()] {
+                [only] => vec![narrow(only); layout.len()],
+                all if layout.is_contiguous(Order::RowMajor) => all.iter().map(narrow).collect(),
+                _ => layout.offsets().map(|offset| narrow(&values[offset])).collect(),
+            }
+        })
     }
 }
 
-/// Dividing an element's distance from `origin` by each stride in turn gives its index on each
-/// axis. That on the last of the first `picking` axes picks its pair.
-#[derive(Clone, Debug)]
-pub struct ScalesByAddress {
-    /// In order of rising address.
-    pub pairs: Vec<[f64; 2]>,
-    pub origin: usize,
-    /// The destination's axes as length and stride, coarsest first. None if there is one pair.
-    pub axes: Vec<(usize, usize)>,
-    pub picking: usize,
+/// The float that arithmetic between two types is done in.
+pub fn working_type(from: DType, to: DType) -> DType {
+    if from == DType::F64 || to == DType::F64 { DType::F64 } else { DType::F32 }
 }

@@ -6,12 +6,12 @@ use std::mem::MaybeUninit;
 use bytemuck::NoUninit;
 use restride_dtype::{DType, Element, Scalar};
 use restride_layout::{Integer, Layout, LayoutError, LayoutOps, Order};
-use restride_view::{View, ViewMut};
+use restride_view::{Holder, View, ViewMut};
 
 use crate::conversion::{Conversion, Rule};
 use crate::cpu::{self, Sides};
 use crate::error::Result;
-use crate::operand::RawSource;
+use crate::operand::{RawDestination, RawSource};
 use crate::request::Request;
 use crate::spare::spare_vec;
 
@@ -20,7 +20,7 @@ pub trait Sealed {}
 impl<T> Sealed for View<'_, T> {}
 impl<T> Sealed for ViewMut<'_, T> {}
 
-/// Writes into a [`ViewMut`] from a [`View`], which is broadcast to its shape. Sealed.
+/// Writes into a [`ViewMut`] from a [`View`] or a typed tensor, which is broadcast to its shape. Sealed.
 ///
 /// A call that fails has written nothing.
 pub trait CopyFrom<T: NoUninit>: Sealed {
@@ -28,13 +28,17 @@ pub trait CopyFrom<T: NoUninit>: Sealed {
     ///
     /// # Errors
     /// If `src` does not broadcast to this shape.
-    fn copy_from(&mut self, src: &View<'_, T>) -> Result<()>;
+    fn copy_from(&mut self, src: &View<'_, T, impl Holder<T>>) -> Result<()>;
 
     /// Copies elements of another type, as `conversion` says.
     ///
     /// # Errors
     /// If `src` does not broadcast to this shape, or the conversion is refused.
-    fn convert_from<S: Scalar>(&mut self, src: &View<'_, S>, conversion: &Conversion) -> Result<()>
+    fn convert_from<S: Scalar>(
+        &mut self,
+        src: &View<'_, S, impl Holder<S>>,
+        conversion: &Conversion,
+    ) -> Result<()>
     where
         T: Scalar;
 
@@ -42,7 +46,7 @@ pub trait CopyFrom<T: NoUninit>: Sealed {
     ///
     /// # Errors
     /// If `src` does not broadcast to this shape, or the rules forbid the pair of types.
-    fn cast_from<S: Scalar>(&mut self, src: &View<'_, S>) -> Result<()>
+    fn cast_from<S: Scalar>(&mut self, src: &View<'_, S, impl Holder<S>>) -> Result<()>
     where
         T: Scalar,
     {
@@ -94,7 +98,7 @@ pub trait InitFrom<'a, T: NoUninit>: Sealed + Sized {
     ///
     /// # Errors
     /// If `src` does not broadcast to this shape.
-    fn init_copy_from(self, src: &View<'_, T>) -> Result<ViewMut<'a, T>>;
+    fn init_copy_from(self, src: &View<'_, T, impl Holder<T>>) -> Result<ViewMut<'a, T>>;
 
     /// As [`CopyFrom::convert_from`].
     ///
@@ -102,7 +106,7 @@ pub trait InitFrom<'a, T: NoUninit>: Sealed + Sized {
     /// If `src` does not broadcast to this shape, or the conversion is refused.
     fn init_convert_from<S: Scalar>(
         self,
-        src: &View<'_, S>,
+        src: &View<'_, S, impl Holder<S>>,
         conversion: &Conversion,
     ) -> Result<ViewMut<'a, T>>
     where
@@ -151,7 +155,7 @@ fn copy_within<T: NoUninit>(view: &mut ViewMut<'_, T>, src: &Layout, dst: &Layou
 /// `bool` it is therefore read as a `u8`, whose conversion gives 0 or 1.
 pub(crate) fn reading_for<D: Scalar>(from: DType, conversion: &Conversion) -> (DType, &Conversion) {
     const PLAIN: &Conversion = &Conversion::plain();
-    let keeps_bytes = from == DType::Bool && !matches!(conversion.0, Rule::Affine { .. });
+    let keeps_bytes = from == DType::Bool && !matches!(conversion.rule, Rule::Affine(..));
     if keeps_bytes && TypeId::of::<D>() == TypeId::of::<bool>() {
         (DType::U8, PLAIN)
     } else {
@@ -168,10 +172,10 @@ unsafe fn convert<D: Scalar>(
     conversion: &Conversion,
 ) -> Result<()> {
     let (dtype, conversion) = reading_for::<D>(src.dtype, conversion);
-    let request =
-        Request::converting((src.layout, dtype), (layout, D::Element::DTYPE), conversion)?;
+    let dst = RawDestination::new(base.cast(), layout, D::Element::DTYPE);
+    let request = Request::between(RawSource { dtype, ..src }, dst, conversion)?;
     // SAFETY: the caller's contract.
-    unsafe { cpu::copy_apart(&request, Sides::new(src, base.cast())) }
+    unsafe { cpu::copy_apart(&request, Sides::new(src, dst.base)) }
 }
 
 /// # Safety
@@ -213,18 +217,24 @@ impl RawSource<'_> {
 
 impl<T: NoUninit> CopyFrom<T> for ViewMut<'_, T> {
     #[inline]
-    fn copy_from(&mut self, src: &View<'_, T>) -> Result<()> {
+    fn copy_from(&mut self, src: &View<'_, T, impl Holder<T>>) -> Result<()> {
         // SAFETY: a mutable view's elements are distinct, and borrowed by nothing else.
-        unsafe { copy(src, self.base_mut_ptr(), self.layout()) }
+        Holder::with_view(src, |src| unsafe { copy(src, self.base_mut_ptr(), self.layout()) })
     }
 
     #[inline]
-    fn convert_from<S: Scalar>(&mut self, src: &View<'_, S>, conversion: &Conversion) -> Result<()>
+    fn convert_from<S: Scalar>(
+        &mut self,
+        src: &View<'_, S, impl Holder<S>>,
+        conversion: &Conversion,
+    ) -> Result<()>
     where
         T: Scalar,
     {
         // SAFETY: as above.
-        unsafe { convert(src.into(), self.base_mut_ptr(), self.layout(), conversion) }
+        Holder::with_view(src, |src| unsafe {
+            convert(src.into(), self.base_mut_ptr(), self.layout(), conversion)
+        })
     }
 
     fn flip_in_place(&mut self, axis: impl Integer) -> Result<()> {
@@ -254,18 +264,18 @@ impl<T: NoUninit> CopyFrom<T> for ViewMut<'_, T> {
 }
 
 impl<'a, T: NoUninit> InitFrom<'a, T> for ViewMut<'a, MaybeUninit<T>> {
-    fn init_copy_from(mut self, src: &View<'_, T>) -> Result<ViewMut<'a, T>> {
+    fn init_copy_from(mut self, src: &View<'_, T, impl Holder<T>>) -> Result<ViewMut<'a, T>> {
         let base = self.base_mut_ptr().cast();
         // SAFETY: a mutable view's elements are distinct and its own. The copy initialises them.
         unsafe {
-            copy(src, base, self.layout())?;
+            Holder::with_view(src, |src| copy(src, base, self.layout()))?;
             Ok(ViewMut::from_raw_parts(base, self.layout().clone()))
         }
     }
 
     fn init_convert_from<S: Scalar>(
         mut self,
-        src: &View<'_, S>,
+        src: &View<'_, S, impl Holder<S>>,
         conversion: &Conversion,
     ) -> Result<ViewMut<'a, T>>
     where
@@ -274,7 +284,7 @@ impl<'a, T: NoUninit> InitFrom<'a, T> for ViewMut<'a, MaybeUninit<T>> {
         let base = self.base_mut_ptr().cast();
         // SAFETY: as above.
         unsafe {
-            convert(src.into(), base, self.layout(), conversion)?;
+            Holder::with_view(src, |src| convert(src.into(), base, self.layout(), conversion))?;
             Ok(ViewMut::from_raw_parts(base, self.layout().clone()))
         }
     }

@@ -4,7 +4,9 @@ use restride_layout::Order;
 
 use super::checked::check_request;
 use super::sides::{Sides, Temporary};
+use crate::conversion::Conversion;
 use crate::error::Result;
+use crate::operand::{RawDestination, RawSource};
 use crate::request::Request;
 use crate::tuning::Tuning;
 
@@ -15,10 +17,40 @@ pub unsafe fn copy_apart(request: &Request<'_>, sides: Sides) -> Result<()> {
     // SAFETY: the caller's contract.
     unsafe {
         check_request(request, sides)?;
+        run_part(request, sides, Tuning::current())
+    }
+}
+
+/// A copy that is one part of a larger operation, and has that one's tuning.
+///
+/// # Safety
+/// C1.
+pub unsafe fn convert(
+    src: RawSource<'_>,
+    dst: RawDestination<'_>,
+    conversion: &Conversion,
+    tuning: Tuning,
+) -> Result<()> {
+    let request = Request::between(src, dst, conversion)?;
+    // SAFETY: the caller's contract.
+    unsafe { run_part(&request, Sides::new(src, dst.base), tuning) }
+}
+
+/// As [`convert`], by the plain rules.
+pub unsafe fn cast(src: RawSource<'_>, dst: RawDestination<'_>, tuning: Tuning) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe { convert(src, dst, &Conversion::plain(), tuning) }
+}
+
+/// As [`convert`], for a request that checks no values.
+#[inline]
+pub unsafe fn run_part(request: &Request<'_>, sides: Sides, tuning: Tuning) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe {
         if request.hides_indices() {
-            return through_temporary(request, sides);
+            return tuning.scope(|| through_temporary(request, sides));
         }
-        sides.run(request, Tuning::current());
+        sides.run(request, tuning);
     }
     Ok(())
 }

@@ -7,8 +7,10 @@ use super::machine::SCRATCH;
 use super::run::ChangeFinder;
 use super::sides::{Sides, Temporary};
 use crate::boxes::{Boxes, PerAxis, memory_order, packed, part, without_repeats};
+use crate::conversion::Conversion;
+use crate::encoding::Encoding;
 use crate::error::{CopyError, Result};
-use crate::operand::RawSource;
+use crate::operand::{RawDestination, RawSource};
 use crate::request::Request;
 use crate::tuning::Tuning;
 
@@ -21,7 +23,7 @@ pub unsafe fn check_request(request: &Request<'_>, sides: Sides) -> Result<()> {
     let Some((from, to)) = request.checked else { return Ok(()) };
     let src = RawSource::new(sides.src, request.src, from).with_gaps_readable(sides.gaps_readable);
     // SAFETY: the caller's contract.
-    unsafe { check_values(src, to) }
+    unsafe { check_values(src.with_encoding(request.encodings[0]), to) }
 }
 
 /// Checks that every element of a non-empty `src` keeps its value as a `to`.
@@ -54,7 +56,9 @@ unsafe fn first_change(
 ) -> Result<Option<(usize, Value)>> {
     let (shape, size) = (src.layout.shape(), src.dtype.size());
     let outermost_first = PerAxis::from_iter(order.iter().rev().copied());
-    if src.layout.clone().permute(outermost_first)?.is_contiguous(Default::default()) {
+    if src.encoding == Encoding::NATIVE
+        && src.layout.clone().permute(outermost_first)?.is_contiguous(Default::default())
+    {
         // SAFETY: the caller vouches for the elements, and they follow each other.
         return Ok(unsafe {
             finder.first(src.base.add(src.layout.offset() * size), src.layout.len())
@@ -68,8 +72,10 @@ unsafe fn first_change(
         let packed = packed(part.shape(), order);
         // SAFETY: the box is of the caller's elements, and the copy fills as much of the temporary.
         let found = unsafe {
-            let request = Request::moving(&part, &packed, size)?;
-            Sides::new(src, temporary.base()).run(&request, Tuning::current());
+            let dst = RawDestination::new(temporary.base(), &packed, src.dtype);
+            let request =
+                Request::between(RawSource { layout: &part, ..src }, dst, &Conversion::plain())?;
+            Sides::new(src, dst.base).run(&request, Tuning::current());
             finder.first(temporary.base(), part.len())
         };
         if let Some((i, value)) = found {

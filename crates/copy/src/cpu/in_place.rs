@@ -78,7 +78,7 @@ impl<'a> Boxwise<'a> {
     ) {
         let (src, dst) = (&part(self.request.src, ranges), &part(self.request.dst, ranges));
         let cast = self.request.cast.as_ref().map(|cast| cast.part(ranges));
-        let request = Request { src, dst, sizes: self.request.sizes, cast, checked: None };
+        let request = Request::unchecked(src, dst, self.request.sizes, cast);
         let held = packed(dst.shape(), &self.order);
         let [read, write] = request.through(&held);
         let [reading, writing] = temporary.between(self.sides);

@@ -5,15 +5,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use restride_dtype::DType;
 use restride_layout::{Layout, LayoutOps, RepeatOps};
 
+use super::apart::cast;
+use super::in_place::copy;
 use super::join::concatenate;
 use super::machine::{FEW_CELLS, LINE, SCRATCH};
 use super::run::run_indexed;
 use super::share::{Shared, share};
-use super::sides::{Temporary, cast};
+use super::sides::{Sides, Temporary};
 use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
+use crate::conversion::Conversion;
+use crate::encoding::Encoding;
 use crate::error::Result;
 use crate::indexed_nest::{Direction, IndexedNest};
 use crate::operand::{RawDestination, RawSource};
+use crate::request::Request;
 use crate::tuning::Tuning;
 
 /// The most indices of a gather that is done as a join of slices.
@@ -33,8 +38,18 @@ pub unsafe fn move_indexed(
     let walked = if direction == Direction::Gather { dst.layout } else { src.layout };
     // SAFETY: the caller's contract. Broadcasting and squeezing reach no other elements.
     unsafe {
+        let directly = || {
+            let fits = run_indexed(nest, direction, src.base, indices.base, dst.base);
+            if fits && src.encoding.is_swapped != dst.encoding.is_swapped {
+                let encoding = Encoding { is_swapped: src.encoding.is_swapped, ..dst.encoding };
+                let gathered = dst.written().with_encoding(encoding);
+                let swap = Request::between(gathered, dst, &Conversion::plain())?;
+                copy(&swap, Sides::new(gathered, dst.base))?;
+            }
+            Ok(fits)
+        };
         if walked.len() <= FEW_CELLS || indices.layout.rank() > walked.rank() {
-            return Ok(run_indexed(nest, direction, src.base, indices.base, dst.base));
+            return directly();
         }
         let layout = &indices.layout.clone().broadcast_to(walked.shape())?;
         let indices = RawSource { layout, ..indices };
@@ -43,9 +58,7 @@ pub unsafe fn move_indexed(
         }
         let mut shape = PerAxis::from_slice(walked.shape());
         shape[axis] = nest.bound;
-        let Ok(layout) = &src.layout.clone().broadcast_to(shape) else {
-            return Ok(run_indexed(nest, direction, src.base, indices.base, dst.base));
-        };
+        let Ok(layout) = &src.layout.clone().broadcast_to(shape) else { return directly() };
         let gather = Move { direction, src: RawSource { layout, ..src }, indices, axis, dst };
         if gather.as_slices()? { Ok(true) } else { gather.gather() }
     }
@@ -95,7 +108,7 @@ impl Move<'_> {
             unsafe { cast(RawSource { layout, ..src }, dst, Tuning::current()) }?;
             return Ok(true);
         }
-        let reach = dst.layout.strides()[axis].unsigned_abs() * dst.dtype.size();
+        let reach = dst.layout.strides()[axis].unsigned_abs() * dst.encoding.unit(dst.dtype.size());
         let positions = || (0..count).map(position).collect::<Option<Vec<_>>>();
         let Some(positions) = (count <= FEW_INDICES && reach < 4).then(positions).flatten() else {
             return Ok(false);
@@ -103,11 +116,12 @@ impl Move<'_> {
         let layouts = positions.into_iter().map(slice).collect::<Result<Vec<_>, _>>()?;
         let parts: Vec<_> = layouts.iter().map(|layout| RawSource { layout, ..src }).collect();
         // SAFETY: the parts are the slices that the indices name.
-        unsafe { concatenate(&parts, axis, dst) }?;
+        unsafe { concatenate(&parts, axis, dst, &Conversion::plain()) }?;
         Ok(true)
     }
 
-    /// Gathers in the source's order. If that is not the destination's, a temporary is between.
+    /// Gathers in the source's order. If the destination has another order, of axes or of bytes,
+    /// a temporary is between.
     unsafe fn gather(self) -> Result<bool> {
         let (shape, size) = (self.dst.layout.shape(), self.dst.dtype.size());
         let by_destination = memory_order(self.dst.layout);
@@ -116,7 +130,8 @@ impl Move<'_> {
         let innermost = by_source[0];
         let is_aligned =
             innermost == by_destination[0] || self.src.layout.strides()[innermost] == 0;
-        if is_aligned {
+        let encoding = Encoding { counts_bytes: false, ..self.src.encoding };
+        if is_aligned && encoding.is_swapped == self.dst.encoding.is_swapped {
             let boxes = Boxes::new(shape, &by_destination).grown(&by_destination, self.room());
             // SAFETY: each box is a part of the move, and they write different elements.
             return unsafe { self.each_box(&boxes, |part, _| part.run(&by_destination)) };
@@ -130,11 +145,12 @@ impl Move<'_> {
             self.each_box(&boxes, |part, tuning| {
                 let layout = &packed(part.dst.layout.shape(), &by_source);
                 let mut temporary = Temporary::scratch(layout.len() * size);
-                let gathered = RawDestination { base: temporary.base(), layout, ..part.dst };
+                let gathered =
+                    RawDestination { base: temporary.base(), layout, encoding, ..part.dst };
                 if !(Move { dst: gathered, ..part }).run(&by_source)? {
                     return Ok(false);
                 }
-                cast(RawSource::new(gathered.base, layout, gathered.dtype), part.dst, tuning)?;
+                cast(gathered.written(), part.dst, tuning)?;
                 Ok(true)
             })
         }
@@ -200,7 +216,8 @@ impl Move<'_> {
             [src.layout, indices.layout, dst.layout].map(|layout| layout.clone().permute(&axes));
         let operands = [(&from?, src.dtype), (&picks?, DType::I64), (&to?, dst.dtype)];
         let axis = axes.iter().take_while(|&&own| own != axis).count();
-        let Some(nest) = IndexedNest::new(direction, operands, axis)? else { return Ok(true) };
+        let nest = IndexedNest::new(direction, operands, [src.encoding, dst.encoding], axis)?;
+        let Some(nest) = nest else { return Ok(true) };
         // SAFETY: the nest is of the same elements.
         Ok(unsafe { run_indexed(&nest, direction, src.base, indices.base, dst.base) })
     }

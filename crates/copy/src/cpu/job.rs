@@ -58,14 +58,14 @@ impl Job {
             return Self { converter: None, route, src_end: 0 };
         }
         let cast = request.cast.as_ref().filter(|_| nest.cell != 0);
-        let converter = cast.map(|cast| Converter::new(cast, request.dst, tuning.machine.tier));
+        let converter = cast.map(|cast| Converter::new(cast, request, tuning.machine.tier));
         let has_no_gaps =
             || Footprint::source(nest.axes.iter().copied(), nest.cell, 0).rest.is_empty();
         let terms = Terms {
             gaps_readable: gaps_readable || count(&nest.axes) > FEW_CELLS / 2 && has_no_gaps(),
             converts: converter.is_some(),
-            scales: cast.is_some_and(|cast| cast.scaling.is_some()),
-            in_order: converter.as_ref().is_some_and(Converter::is_per_axis),
+            has_steps: converter.as_ref().is_some_and(Converter::has_steps),
+            in_order: converter.as_ref().is_some_and(Converter::is_per_index),
             machine: tuning.machine,
         };
         let traffic = nest.traffic();
@@ -84,7 +84,7 @@ impl Job {
         };
         let src_end = match route {
             Route::Small(Schedule::Loops(_)) => 0,
-            _ => request.src.span().end * request.sizes.src,
+            _ => request.encodings[0].bytes(request.src, request.sizes.src).end,
         };
         Self { converter, route, src_end }
     }
@@ -121,7 +121,7 @@ impl Route {
         tuning: Tuning,
     ) -> Option<Self> {
         let repeats = nest.axes.iter().any(|axis| axis.src == 0);
-        if !repeats || request.dst.len() <= FEW_CELLS / 2 || request.cast.as_ref()?.is_per_axis() {
+        if !repeats || request.dst.len() <= FEW_CELLS / 2 || request.cast.as_ref()?.is_per_index() {
             return None;
         }
         let src = without_repeats(request.src);

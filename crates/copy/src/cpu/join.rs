@@ -1,33 +1,38 @@
 //! Joining parts along an axis.
 
-use restride_layout::LayoutOps;
+use restride_layout::{Layout, LayoutOps};
 
+use super::apart::{cast, convert};
 use super::machine::{FEW_CELLS, LINE, SCRATCH};
 use super::share::{Shared, share};
-use super::sides::{Temporary, cast};
+use super::sides::Temporary;
 use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
+use crate::conversion::Conversion;
 use crate::error::Result;
 use crate::operand::{RawDestination, RawSource};
 use crate::tuning::Tuning;
 
 /// # Safety
-/// C1 holds for each part and its slice of `dst`. Their shapes add up, and their types cast.
+/// C1 holds for each part and its slice of `dst`. Their shapes add up, and the
+/// conversion, which checks no values, suits them.
 pub unsafe fn concatenate(
     parts: &[RawSource<'_>],
     axis: usize,
     dst: RawDestination<'_>,
+    conversion: &Conversion,
 ) -> Result<()> {
     if dst.layout.is_empty() {
         return Ok(());
     }
     let (len, size) = (dst.layout.shape()[axis], dst.dtype.size());
     let traffic = 2 * dst.layout.len() * size;
-    let reach = len.saturating_mul(dst.layout.strides()[axis].unsigned_abs()).saturating_mul(size);
+    let step = dst.layout.strides()[axis].unsigned_abs().saturating_mul(dst.encoding.unit(size));
+    let reach = len.saturating_mul(step);
     let is_narrow = parts.len() > 1 && reach < parts.len() * LINE;
     // SAFETY: the caller's contract. Different parts and different boxes write different elements.
     unsafe {
         if is_narrow && len * size <= SCRATCH / LINE && dst.layout.len() > FEW_CELLS {
-            return interleave(parts, axis, dst, traffic);
+            return interleave(parts, axis, dst, conversion);
         }
         let mut start = 0;
         let mut place = |part: &RawSource<'_>| {
@@ -38,8 +43,10 @@ pub unsafe fn concatenate(
         let operands = Shared::new((parts, dst));
         let write = |number: usize, tuning| {
             let (parts, dst) = *operands.get();
-            let layout = &dst.layout.clone().slice_axis(axis, places[number].clone())?;
-            cast(parts[number], RawDestination { layout, ..dst }, tuning)
+            let place = |whole: Layout| whole.slice_axis(axis, places[number].clone());
+            let conversion = conversion.for_view(dst.layout.shape(), place)?;
+            let layout = &place(dst.layout.clone())?;
+            convert(parts[number], RawDestination { layout, ..dst }, &conversion, tuning)
         };
         match Tuning::current().threads_for(traffic / parts.len()) {
             1 => share(parts.len(), traffic, write),
@@ -54,7 +61,7 @@ unsafe fn interleave(
     parts: &[RawSource<'_>],
     axis: usize,
     dst: RawDestination<'_>,
-    traffic: usize,
+    conversion: &Conversion,
 ) -> Result<()> {
     let (shape, size) = (dst.layout.shape(), dst.dtype.size());
     let order = memory_order(dst.layout);
@@ -62,7 +69,7 @@ unsafe fn interleave(
     let planar = PerAxis::from_iter(order.iter().copied().filter(|&own| own != axis).chain([axis]));
     // SAFETY: different boxes write different elements.
     let operands = unsafe { Shared::new((parts, dst)) };
-    share(boxes.count(), traffic, |number, tuning| {
+    share(boxes.count(), 2 * dst.layout.len() * size, |number, tuning| {
         let (parts, dst) = *operands.get();
         let mut ranges = boxes.ranges(number);
         let target = part(dst.layout, &ranges);
@@ -78,7 +85,9 @@ unsafe fn interleave(
                 slice[axis] = slice[axis].end..slice[axis].end + ranges[axis].end;
                 let plane = &part(&planes, &slice);
                 let src = RawSource { layout: &part(src.layout, &ranges), ..src };
-                cast(src, RawDestination::new(base, plane, dst.dtype), tuning)?;
+                ranges[axis] = slice[axis].clone();
+                let conversion = conversion.for_view(shape, |whole| Ok(part(&whole, &ranges)))?;
+                convert(src, RawDestination::new(base, plane, dst.dtype), &conversion, tuning)?;
             }
             let planes = RawSource::new(base, &planes, dst.dtype).with_gaps_readable(true);
             cast(planes, RawDestination { layout: &target, ..dst }, tuning)

@@ -13,6 +13,7 @@
 //! - **C3.** Slabs partition the nest, so threads that take different slabs write different bytes.
 
 mod apart;
+mod blocks;
 pub mod candidate;
 mod checked;
 mod in_place;
@@ -31,6 +32,9 @@ mod snapshots;
 mod trials;
 
 pub use self::apart::copy_apart;
+pub use self::blocks::{dequantize, quantize};
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub use self::blocks::{first_not_finite, read_scales};
 pub use self::checked::check_values;
 pub use self::in_place::copy;
 pub use self::indexed::move_indexed;

@@ -3,9 +3,8 @@
 use std::mem::MaybeUninit;
 
 use super::job::Job;
-use crate::conversion::Conversion;
 use crate::error::Result;
-use crate::operand::{RawDestination, RawSource};
+use crate::operand::RawSource;
 use crate::request::Request;
 use crate::spare::spare_vec;
 use crate::tuning::Tuning;
@@ -60,19 +59,4 @@ impl Temporary {
         let base = self.base();
         [Sides { dst: base, ..sides }, Sides { src: base, gaps_readable: true, ..sides }]
     }
-}
-
-/// Copies by the plain rules.
-///
-/// # Safety
-/// C1.
-pub unsafe fn cast(src: RawSource<'_>, dst: RawDestination<'_>, tuning: Tuning) -> Result<()> {
-    let request = Request::converting(
-        (src.layout, src.dtype),
-        (dst.layout, dst.dtype),
-        &Conversion::plain(),
-    )?;
-    // SAFETY: the caller's contract.
-    unsafe { Sides::new(src, dst.base).run(&request, tuning) };
-    Ok(())
 }

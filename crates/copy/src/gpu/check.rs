@@ -9,6 +9,7 @@ use super::plan::launch::{Factors, Launch};
 use super::plan::loops::{Cut, Loop, Loops, Offset};
 use super::plan::program::{Element, Kernel};
 use crate::boxes::{memory_order, without_repeats};
+use crate::cast::Cast;
 use crate::cpu;
 use crate::error::{CopyError, Result};
 use crate::operand::RawSource;
@@ -37,7 +38,7 @@ fn first_change<B: DeviceBuffer>(src: Operand<'_, B>, to: DType) -> Result<Optio
     let axes = fused.shape().iter().zip(fused.strides()).rev();
     let each = axes.map(|(&len, &src)| Loop { len, step: Offset { src, ..Offset::default() } });
     let start = (fused.offset() + buffer.place().shift / dtype.size()) as isize;
-    let program = buffer.limits().program(CHECK, Element::Cast { from: dtype, to, scales: None });
+    let program = buffer.limits().program(CHECK, Element::cast(&Cast::plain(dtype, to)));
     let mut done = 0;
     let mut first = None;
     Loops::new(Offset { src: start, ..Offset::default() }, each).split(

@@ -21,7 +21,12 @@ pub fn move_indexed<B: DeviceBuffer>(
 ) -> Result<()> {
     dst.check_destination(&[src, indices])?;
     let nest = |operands: [Operand<'_, B>; 3]| {
-        IndexedNest::new(direction, operands.map(|each| (each.layout, each.dtype)), axis)
+        IndexedNest::new(
+            direction,
+            operands.map(|each| (each.layout, each.dtype)),
+            Default::default(),
+            axis,
+        )
     };
     if nest([src, indices, dst])?.is_none() {
         return Ok(());

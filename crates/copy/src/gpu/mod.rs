@@ -3,6 +3,7 @@
 //! Work is queued without waiting. Results have the CPU's bits, except in the payload of a NaN,
 //! and that an OpenCL device without `f32` subnormals flushes them when it converts.
 
+mod blocks;
 mod check;
 pub(crate) mod driver;
 mod indexed;
@@ -11,6 +12,7 @@ pub(crate) mod plan;
 mod run;
 mod transfer;
 
+pub use self::blocks::{dequantize, quantize};
 pub use self::indexed::move_indexed;
 pub use self::operand::{DeviceBuffer, Operand};
 pub use self::transfer::{download, upload};

@@ -4,6 +4,7 @@ use restride_dtype::DType;
 use restride_layout::Layout;
 
 use super::driver::Driver;
+use crate::encoding::Encoding;
 use crate::error::Result;
 use crate::overlap::spans_meet;
 
@@ -45,8 +46,9 @@ impl<'a, B: DeviceBuffer> Operand<'a, B> {
 
     /// Whether the two may have bytes in common.
     pub(super) fn meets(self, other: Self) -> bool {
-        let locate =
-            |Self { buffer, layout, dtype }| (buffer.whereabouts().1, layout, dtype.size());
+        let locate = |Self { buffer, layout, dtype }| {
+            (buffer.whereabouts().1, Encoding::NATIVE.bytes(layout, dtype.size()))
+        };
         self.buffer.whereabouts().0 == other.buffer.whereabouts().0
             && spans_meet([self, other].map(locate))
     }

@@ -8,6 +8,7 @@ use super::plan::launch::Factors;
 use super::plan::loops::Cut;
 use super::plan::program::{Element, PAIRS_IN_ARGUMENTS};
 use crate::boxes::{memory_order, packed, without_repeats};
+use crate::cast::Cast;
 use crate::error::Result;
 use crate::overlap::Overlap;
 use crate::request::Request;
@@ -88,10 +89,10 @@ unsafe fn run_apart<B: DeviceBuffer>(request: &Request<'_>, src: &B, dst: &B) ->
     }
     let mut factors = Factors::default();
     let mut table = None;
-    if let Some(scaling) = request.cast.as_ref().and_then(|cast| cast.scaling.as_deref()) {
-        factors.iter_mut().zip(factor_bits(scaling)).for_each(|(factor, bits)| *factor = bits);
-        if scaling.pairs.len() > PAIRS_IN_ARGUMENTS {
-            let bits = Vec::from_iter(factor_bits(scaling));
+    if let Some(Cast { scaling: Some(scaling), working, .. }) = &request.cast {
+        let bits = factor_bits(scaling, *working);
+        factors.iter_mut().zip(&bits).for_each(|(factor, bits)| *factor = *bits);
+        if bits.len() > 2 * PAIRS_IN_ARGUMENTS {
             table = Some(dst.send(size_of_val(&bits[..]), |bytes| {
                 bytes.copy_from_slice(bytemuck::cast_slice(&bits));
                 Ok(())

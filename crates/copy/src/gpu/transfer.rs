@@ -6,14 +6,17 @@
 
 use std::ptr;
 
+use restride_dtype::DType;
 use restride_layout::Layout;
 
 use super::driver::Arrival;
 use super::operand::{DeviceBuffer, Operand};
 use super::run::run;
 use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part, without_repeats};
+use crate::cast::Cast;
 use crate::conversion::Conversion;
 use crate::cpu::{self, Sides, Temporary};
+use crate::encoding::Encoding;
 use crate::error::Result;
 use crate::nest::{Sizes, broadcast_strides};
 use crate::operand::{RawDestination, RawSource};
@@ -65,20 +68,33 @@ fn pieces<'a>(
 }
 
 impl Piece {
-    /// Its way onto the wire, and its way off. One of the two converts.
-    fn halves(&self, whole: &Request<'_>, converts_first: bool) -> [Request<'_>; 2] {
-        let cast = whole.cast.as_ref().map(|cast| cast.part(&self.ranges));
-        let half = |src, dst, sizes, cast| Request { src, dst, sizes, cast, checked: None };
-        match converts_first {
-            true => [
-                half(&self.src, &self.wire, whole.sizes, cast),
-                half(&self.wire, &self.dst, Sizes::both(whole.sizes.dst), None),
-            ],
-            false => [
-                half(&self.src, &self.wire, Sizes::both(whole.sizes.src), None),
-                half(&self.wire, &self.dst, whole.sizes, cast),
-            ],
-        }
+    /// Its way onto the wire, which is native, and its way off. One of the two converts.
+    fn halves(
+        &self,
+        whole: &Request<'_>,
+        types: [DType; 2],
+        converts_first: bool,
+    ) -> [Request<'_>; 2] {
+        let [from, to] = types;
+        let cast = match &whole.cast {
+            Some(cast) => Cast {
+                from,
+                to,
+                swaps_source: false,
+                swaps_result: false,
+                ..cast.part(&self.ranges)
+            },
+            None => Cast::plain(from, to),
+        };
+        let [first, second] = match converts_first {
+            true => [cast, Cast::plain(to, to)],
+            false => [Cast::plain(from, from), cast],
+        };
+        let [src, dst] = whole.encodings;
+        [
+            Request::casting(&self.src, &self.wire, [src, Encoding::NATIVE], first),
+            Request::casting(&self.wire, &self.dst, [Encoding::NATIVE, dst], second),
+        ]
     }
 }
 
@@ -111,8 +127,9 @@ pub unsafe fn upload<B: DeviceBuffer>(
     conversion: &Conversion,
 ) -> Result<()> {
     dst.check_destination(&[])?;
+    let encodings = [src.encoding, Encoding::NATIVE];
     let request =
-        Request::converting((src.layout, src.dtype), (dst.layout, dst.dtype), conversion)?;
+        Request::encoded((src.layout, src.dtype), (dst.layout, dst.dtype), encodings, conversion)?;
     if dst.layout.is_empty() {
         return Ok(());
     }
@@ -130,10 +147,10 @@ pub unsafe fn upload<B: DeviceBuffer>(
     let distinct = distinct(&request)?;
     let Sizes { src: before, dst: after } = request.sizes;
     let converts_first = (after < before || distinct.len() <= FEW)
-        && request.cast.as_ref().is_some_and(|cast| !cast.is_per_axis());
+        && request.cast.as_ref().is_some_and(|cast| !cast.is_per_index());
     let size = if converts_first { after } else { before };
     for piece in pieces(&distinct, dst.layout, &distinct, size) {
-        let [packing, unpacking] = piece.halves(&request, converts_first);
+        let [packing, unpacking] = piece.halves(&request, [src.dtype, dst.dtype], converts_first);
         // SAFETY: the piece is of the caller's elements and of `dst`, and the buffer holds its wire.
         unsafe {
             let pack = |wire: &mut [u8]| on_host(&packing, Sides::new(src, wire.as_mut_ptr()));
@@ -156,10 +173,11 @@ pub unsafe fn download<B: DeviceBuffer>(
     dst: RawDestination<'_>,
     conversion: &Conversion,
 ) -> Result<()> {
-    dst.layout.check_disjoint()?;
+    dst.check_disjoint()?;
     src.buffer.check_source(src.buffer)?;
+    let encodings = [Encoding::NATIVE, dst.encoding];
     let request =
-        Request::converting((src.layout, src.dtype), (dst.layout, dst.dtype), conversion)?;
+        Request::encoded((src.layout, src.dtype), (dst.layout, dst.dtype), encodings, conversion)?;
     if dst.layout.is_empty() {
         return Ok(());
     }
@@ -185,7 +203,7 @@ pub unsafe fn download<B: DeviceBuffer>(
         return result;
     }
     let start = |piece: Piece| -> Result<_> {
-        let [packing, _] = piece.halves(&request, false);
+        let [packing, _] = piece.halves(&request, [src.dtype, dst.dtype], false);
         let len = piece.wire.len() * size;
         let arrival = match as_bytes(&packing) {
             Some([from, ..]) => src.buffer.fetch(from..from + len)?,
@@ -202,7 +220,7 @@ pub unsafe fn download<B: DeviceBuffer>(
     let mut started = pieces(&distinct, dst.layout, dst.layout, size).map(start).peekable();
     while let Some((piece, mut arrival)) = started.next().transpose()? {
         started.peek();
-        let [_, unpacking] = piece.halves(&request, false);
+        let [_, unpacking] = piece.halves(&request, [src.dtype, dst.dtype], false);
         let wire = RawSource::new(arrival.wait()?.as_ptr(), &piece.wire, src.dtype);
         // SAFETY: the bytes that arrived hold the wire, and the piece is of the caller's elements.
         unsafe { on_host(&unpacking, Sides::new(wire.with_gaps_readable(true), dst.base)) }?;

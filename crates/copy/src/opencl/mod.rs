@@ -132,7 +132,14 @@ impl Driver for Buffer {
             device.info().has_f64 || !program.element.uses_f64(),
             "float64 arithmetic",
         )?;
-        let kernel = device.kernel(&program.source(), "-w", program.kernel.name)?;
+        let divides = program.element.divides();
+        require(
+            device,
+            device.info().has_exact_division || !divides,
+            "correctly rounded division",
+        )?;
+        let options = if divides { "-w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-w" };
+        let kernel = device.kernel(&program.source(), options, program.kernel.name)?;
         // A parameter that the kernel does not use takes any buffer.
         let [a, b, c, d] = buffers.map(|buffer| Argument::Buffer(buffer.unwrap_or(self)));
         let arguments = [a, b, c, d, Argument::Bytes(bytemuck::cast_slice(arguments))];

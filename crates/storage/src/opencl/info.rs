@@ -54,6 +54,8 @@ pub struct DeviceInfo {
     pub has_f64: bool,
     /// Whether it keeps `f32` subnormals.
     pub has_subnormals: bool,
+    /// Whether it can round an `f32` quotient correctly.
+    pub has_exact_division: bool,
     /// The `cl_device_id`.
     pub(super) id: usize,
 }
@@ -69,6 +71,7 @@ impl DeviceInfo {
             }
         };
         let sizes: Vec<usize> = query_list(info(ffi::CL_DEVICE_MAX_WORK_ITEM_SIZES))?;
+        let singles: u64 = query(info(ffi::CL_DEVICE_SINGLE_FP_CONFIG))?;
         Ok(Self {
             name: query_text(info(ffi::CL_DEVICE_NAME))?,
             is_cpu: query::<u64>(info(ffi::CL_DEVICE_TYPE))? & ffi::CL_DEVICE_TYPE_CPU != 0,
@@ -79,9 +82,8 @@ impl DeviceInfo {
                 .min(sizes.first().copied().unwrap_or(1)),
             has_f64: query::<u64>(info(ffi::CL_DEVICE_DOUBLE_FP_CONFIG))
                 .is_ok_and(|config| config != 0),
-            has_subnormals: query::<u64>(info(ffi::CL_DEVICE_SINGLE_FP_CONFIG))?
-                & ffi::CL_FP_DENORM
-                != 0,
+            has_subnormals: singles & ffi::CL_FP_DENORM != 0,
+            has_exact_division: singles & ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             id,
         })
     }

@@ -16,6 +16,8 @@ struct alignas(16) double2 { double x, y; };
 template <class T> static T min(T a, T b) { return a < b ? a : b; }
 template <class T> static T max(T a, T b) { return a > b ? a : b; }
 static double fabs(double x) { return __builtin_fabs(x); }
+static float rint(float x) { return __builtin_rintf(x); }
+static double rint(double x) { return __builtin_rint(x); }
 static unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 static float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 static double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }

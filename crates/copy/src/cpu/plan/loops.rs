@@ -52,7 +52,7 @@ impl Loops {
             let hints = task.nest.traffic() >= CACHED_TRAFFIC;
             return Some(Self { transpose: Some(tier), hints, ..loops });
         }
-        if task.terms.converts && !task.terms.scales && cell > sizes.src {
+        if task.terms.converts && !task.terms.has_steps && cell > sizes.src {
             loops = Self { axes: task.nest.by_elements().axes, cell: sizes.src, ..loops };
         }
         // Vectors hold too few wide cells to gain much, and cannot skip gaps as they store.
@@ -61,7 +61,7 @@ impl Loops {
         let is_in_order =
             first.len >= 4 * SHORT && axes.iter().all(|axis| axis.nearness() >= first.nearness());
         let few = match (is_scalar, is_in_order) {
-            _ if task.terms.scales || first.src == 0 && task.nest.is_dense() => FEW_CELLS / 2,
+            _ if task.terms.has_steps || first.src == 0 && task.nest.is_dense() => FEW_CELLS / 2,
             (true, true) => usize::MAX,
             (true, false) if is_small && first.len >= 2 * SHORT => usize::MAX,
             (false, false) => FEW_CELLS,

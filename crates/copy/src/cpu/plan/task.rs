@@ -16,8 +16,8 @@ pub struct Terms {
     /// Whether the bytes between the source's cells may be read.
     pub gaps_readable: bool,
     pub converts: bool,
-    /// Whether the conversion has a scale, and so takes only contiguous runs.
-    pub scales: bool,
+    /// Whether the conversion has several steps, and so takes only contiguous runs.
+    pub has_steps: bool,
     /// Whether the conversion must see the elements in the destination's order.
     pub in_order: bool,
     pub machine: Machine,

@@ -55,7 +55,7 @@ unsafe fn convert_block(
         CONVERTED_RUN.. => 1,
         _ => Chunk::BYTES / cell.max(converted),
     };
-    let in_order = buffers.converter.is_some_and(|converter| converter.is_per_axis());
+    let in_order = buffers.converter.is_some_and(|converter| converter.is_per_index());
     let width = room.min(inner.len);
     let height = if 2 * width > room || in_order { 1 } else { room / width };
     let (mut before, mut after) = (Chunk::new(), Chunk::new());

@@ -8,6 +8,7 @@ mod drain;
 mod indexed;
 mod kernels;
 mod loops;
+mod measure;
 mod squares;
 mod stream;
 mod tiles;
@@ -15,6 +16,7 @@ mod tiles;
 pub use self::buffers::Buffers;
 pub use self::convert::{ChangeFinder, Converter};
 pub use self::indexed::run_indexed;
+pub use self::measure::measure;
 pub use self::squares::transpose_squares;
 use super::plan::Schedule;
 

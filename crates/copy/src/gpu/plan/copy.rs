@@ -5,11 +5,12 @@ use restride_layout::Layout;
 
 use super::launch::{Launch, Limits};
 use super::loops::{Loop, Loops, Offset};
-use super::program::{Element, Kernel, PAIRS_IN_ARGUMENTS, Scales};
+use super::program::{Element, Kernel};
 use super::tile;
-use crate::boxes::{Ranges, part};
+use crate::boxes::{PerAxis, Ranges, part};
+use crate::cast::Cast;
 use crate::nest::{Axis, Nest, broadcast_strides};
-use crate::request::{Cast, Request};
+use crate::request::Request;
 use crate::scaling::Scaling;
 
 const ELEMENTS: Kernel = Kernel { name: c"elements", text: include_str!("../text/elements.h") };
@@ -45,20 +46,20 @@ fn loop_of(Axis { len, src, dst }: Axis) -> Loop {
     Loop { len, step: Offset { src, dst, table: 0 } }
 }
 
-/// Loops over elements, sorted by the destination. The axis that picks a scale stays one of them.
-fn converting(src: &Layout, dst: &Layout, scaled: Option<usize>) -> Loops {
-    let others = scaled.map(|axis| {
-        let mut ranges = Ranges::from_iter(dst.shape().iter().map(|&len| 0..len));
-        ranges[axis] = 0..1;
-        part(dst, &ranges)
-    });
-    let Nest { axes, cell, start, .. } = Nest::moving(src, others.as_ref().unwrap_or(dst), 1);
+/// Loops over elements, sorted by the destination. The axes that pick a scale stay loops of their
+/// own, through a table in row-major order.
+fn converting(src: &Layout, dst: &Layout, scaled: &[usize]) -> Loops {
+    let mut ranges = Ranges::from_iter(dst.shape().iter().map(|&len| 0..len));
+    scaled.iter().for_each(|&axis| ranges[axis] = 0..1);
+    let Nest { axes, cell, start, .. } = Nest::of_elements(src, &part(dst, &ranges));
     let each = [Loop::cell(cell)].into_iter().chain(axes.into_iter().map(loop_of));
     let mut loops = Loops::new(Offset { src: start.src, dst: start.dst, table: 0 }, each);
-    if let Some(axis) = scaled {
+    let mut table = 1;
+    for &axis in scaled.iter().rev() {
         let src = broadcast_strides(src).nth(dst.rank() - 1 - axis).unwrap_or(0);
-        let step = Offset { src, dst: dst.strides()[axis], table: 1 };
+        let step = Offset { src, dst: dst.strides()[axis], table };
         let mut scaled = Loop { len: dst.shape()[axis], step };
+        table *= scaled.len as isize;
         if step.dst < 0 {
             scaled.flip(&mut loops.start);
         }
@@ -69,11 +70,13 @@ fn converting(src: &Layout, dst: &Layout, scaled: Option<usize>) -> Loops {
 }
 
 /// The bits of each scale and bias in turn, as the type that they are applied in.
-pub fn factor_bits(Scaling { pairs, working, .. }: &Scaling) -> impl Iterator<Item = u64> {
-    pairs.as_flattened().iter().map(move |&factor| match working {
+pub fn factor_bits(scaling: &Scaling, working: DType) -> Vec<u64> {
+    let axes = PerAxis::from_iter(scaling.axes().map(|axis| (axis, false)));
+    let [scales, biases] = scaling.table(&axes, |factor| match working {
         DType::F64 => factor.to_bits(),
         _ => (factor as f32).to_bits().into(),
-    })
+    });
+    scales.into_iter().zip(biases).flat_map(<[_; 2]>::from).collect()
 }
 
 impl Terms {
@@ -86,20 +89,14 @@ impl Terms {
             table: 0,
         };
         let (element, loops) = match &request.cast {
-            Some(Cast { from, to, scaling }) => {
+            Some(cast) => {
+                let Cast { from, to, ref scaling, .. } = *cast;
                 debug_assert!(src.suits(from.size()) && dst.suits(to.size()));
-                let scales = scaling.as_ref().map(|scaling| Scales {
-                    working: scaling.working,
-                    in_arguments: match scaling.pairs.len() {
-                        1 => 1,
-                        ..=PAIRS_IN_ARGUMENTS => PAIRS_IN_ARGUMENTS,
-                        _ => 0,
-                    },
-                });
-                let scaled = scaling.as_ref().and_then(|scaling| scaling.axis);
-                let mut loops = converting(request.src, request.dst, scaled);
+                debug_assert!(!cast.swaps_source && !cast.swaps_result);
+                let scaled = PerAxis::from_iter(scaling.iter().flat_map(|scaling| scaling.axes()));
+                let mut loops = converting(request.src, request.dst, &scaled);
                 loops.start = loops.start.moved(shift([from.size(), to.size()]), 1);
-                (Element::Cast { from: *from, to: *to, scales }, loops)
+                (Element::cast(cast), loops)
             }
             None => {
                 let Nest { axes, cell, start, .. } = request.nest();

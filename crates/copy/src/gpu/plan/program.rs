@@ -4,8 +4,10 @@ use std::ffi::CStr;
 use std::fmt::{self, Write};
 use std::hash::{Hash, Hasher};
 
-use restride_dtype::{DType, Kind};
+use restride_dtype::{DType, Kind, Specials};
 use smallvec::SmallVec;
+
+use crate::cast::Cast;
 
 /// The scales and biases that fit in a launch's arguments. That is enough for any pixel.
 pub const PAIRS_IN_ARGUMENTS: usize = 4;
@@ -34,21 +36,43 @@ impl Hash for Kernel {
 pub enum Element {
     /// It is a word of 1, 2, 4, 8 or 16 bytes, which moves as it is.
     Word(usize),
+    /// It is converted, as a [`Cast`] says.
     Cast {
         from: DType,
         to: DType,
+        working: Option<DType>,
         scales: Option<Scales>,
+        rounds: bool,
+        saturates: bool,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scales {
-    pub working: DType,
     /// How many pairs the arguments have room for, or 0 if they are in the table.
     pub in_arguments: usize,
+    pub divides: bool,
 }
 
 impl Element {
+    pub fn cast(cast: &Cast) -> Self {
+        let Cast { from, working, rounds, saturates, to, .. } = *cast;
+        let scales = cast.scaling.as_ref().map(|scaling| Scales {
+            in_arguments: match scaling.count() {
+                1 => 1,
+                ..=PAIRS_IN_ARGUMENTS => PAIRS_IN_ARGUMENTS,
+                _ => 0,
+            },
+            divides: scaling.divides,
+        });
+        let working = cast.uses_working().then_some(working);
+        Self::Cast { from, to, working, scales, rounds, saturates }
+    }
+
+    pub fn divides(self) -> bool {
+        matches!(self, Self::Cast { scales: Some(Scales { divides: true, .. }), .. })
+    }
+
     /// Its bytes in the source and in the destination.
     pub fn sizes(self) -> [usize; 2] {
         match self {
@@ -112,6 +136,7 @@ fn kind(dtype: DType) -> &'static str {
         DType::Bf16 => "BF16",
         DType::F32 | DType::Complex64 => "F32",
         DType::F64 | DType::Complex128 => "F64",
+        _ if dtype.narrow_format().is_some() => "NARROW",
         _ => "INTEGER",
     }
 }
@@ -120,6 +145,7 @@ fn kind(dtype: DType) -> &'static str {
 fn type_names(dtype: DType) -> [String; 3] {
     let names = match dtype {
         DType::F16 | DType::Bf16 => ["float", "u16", "u16"],
+        _ if dtype.narrow_format().is_some() => ["float", "u8", "u8"],
         DType::F32 => ["float"; 3],
         DType::F64 => ["double"; 3],
         DType::Complex64 => ["float", "float", "float2"],
@@ -130,6 +156,18 @@ fn type_names(dtype: DType) -> [String; 3] {
         }
     };
     names.map(Into::into)
+}
+
+/// The fields of a type's `Format` in `narrow.h`.
+fn format(dtype: DType) -> Constant {
+    let fields = dtype.narrow_format().map_or([0; 7], |format| {
+        let has = |specials| u32::from(format.specials() == specials);
+        let codes = [format.greatest_code(), format.nan_code()].map(u32::from);
+        let sign = 1 << (format.exponent_bits() + format.mantissa_bits());
+        let [ieee, unsigned_zero] = [Specials::Ieee, Specials::NegativeZeroIsNan].map(has);
+        [sign, format.mantissa_bits(), format.bias(), codes[0], codes[1], ieee, unsigned_zero]
+    });
+    Constant::List(fields.into_iter().map(|field| field as isize).collect())
 }
 
 impl Program {
@@ -150,8 +188,16 @@ impl Program {
                 define("S", &Constant::Word(size));
                 define("D", &Constant::Word(size));
             }
-            Element::Cast { from, to, scales } => {
-                switches.push(("CONVERTS", true));
+            Element::Cast { from, to, working, scales, rounds, saturates } => {
+                let is_pair = |dtype: DType| dtype.kind() == Kind::Float4 && scales.is_none();
+                switches.extend([
+                    ("CONVERTS", true),
+                    ("PACKS", is_pair(to)),
+                    ("UNPACKS", is_pair(from)),
+                    ("DIVIDES", self.element.divides()),
+                    ("ROUNDS", rounds),
+                    ("SATURATES", saturates),
+                ]);
                 for (side, dtype) in [("S", from), ("D", to)] {
                     let [value, part, whole] = type_names(dtype);
                     define(side, &whole);
@@ -159,10 +205,13 @@ impl Program {
                     define(&format!("{side}_PART"), &part);
                     define(&format!("{side}_KIND"), &kind(dtype));
                     define(&format!("{side}_COMPLEX"), &u8::from(dtype.kind() == Kind::Complex));
+                    define(&format!("{side}_FORMAT"), &format(dtype));
                 }
-                if let Some(Scales { working, in_arguments }) = scales {
+                if let Some(working) = working {
                     define("W", &type_names(working)[0]);
                     define("W_KIND", &kind(working));
+                }
+                if let Some(Scales { in_arguments, .. }) = scales {
                     define("PAIRS", &in_arguments);
                 }
             }
@@ -172,6 +221,7 @@ impl Program {
         text.extend([
             include_str!("../text/dialect.h"),
             include_str!("../text/arguments.h"),
+            include_str!("../text/narrow.h"),
             include_str!("../text/convert.h"),
             self.kernel.text,
         ]);
@@ -184,7 +234,7 @@ impl fmt::Display for Program {
         write!(f, "{} of ", self.kernel.name.to_string_lossy())?;
         match self.element {
             Element::Word(size) => write!(f, "{size}-byte words")?,
-            Element::Cast { from, to, scales: None } => write!(f, "{from} to {to}")?,
+            Element::Cast { from, to, scales: None, .. } => write!(f, "{from} to {to}")?,
             Element::Cast { from, to, .. } => write!(f, "{from} scaled to {to}")?,
         }
         for line in self.constants.chunks(9) {

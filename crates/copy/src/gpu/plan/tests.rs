@@ -135,7 +135,7 @@ fn nvrtc_finds_room_for_every_kernel() {
     let other = |kernel, element| Limits::GPU.program(kernel, element);
     let check = Kernel { name: c"check", text: include_str!("../text/check.h") };
     let mut programs =
-        vec![other(check, Element::Cast { from: F64, to: DType::I64, scales: None })];
+        vec![other(check, Element::cast(&crate::cast::Cast::plain(F64, DType::I64)))];
     for pass in 0..4usize {
         programs.push(other(super::indexed::INDEXED, Element::Word(16)));
         programs.last_mut().unwrap().define("PASS", pass);

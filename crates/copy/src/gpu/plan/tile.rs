@@ -226,7 +226,7 @@ impl Tile<'_> {
         out.define("STORE_TYPE", Constant::Word(vector * size));
         out.define("DST_RAGGED", usize::from(ragged));
         out.define("PERIOD", self.count(period));
-        let scaled = run.iter().position(|&axis| self.axes[axis].step.table != 0);
+        let scaled = run.iter().rposition(|&axis| self.axes[axis].step.table != 0);
         out.define("PAIR_PERIOD", scaled.map_or(1, |i| self.count(&run[..=i])));
         out.list("RUN_WEIGHTS", &self.weights(period));
         out.last("DST_LAST", &run);

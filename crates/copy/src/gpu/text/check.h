@@ -22,9 +22,9 @@ INLINE bool keeps(S x, D y) {
 #elif S_COMPLEX
     return x.y == 0 && same(x.x, y);
 #elif D_COMPLEX
-    return same(WIDEN(S_KIND, S_VALUE, x), y.x);
+    return same(WIDEN(S, x), y.x);
 #else
-    return same(WIDEN(S_KIND, S_VALUE, x), WIDEN(D_KIND, D_VALUE, y));
+    return same(WIDEN(S, x), WIDEN(D, y));
 #endif
 }
 

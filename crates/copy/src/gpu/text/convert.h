@@ -1,8 +1,9 @@
 // The conversion rules. `convert(x, PAIR(number))` makes a D of an S, with that scale and bias.
 //
 // With CONVERTS the host defines, for each side, its _KIND, the _VALUE type that holds it exactly,
-// the _PART type of one component, and whether it is _COMPLEX. If there are scales, W is the type
-// of their arithmetic, and PAIRS is how many the arguments hold: 0 if they are in the table.
+// the _PART type of one component, whether it is _COMPLEX, and a narrow float's _FORMAT. W is the
+// float of any arithmetic. If there are scales, PAIRS is how many the arguments hold: 0 if they are
+// in the table. DIVIDES, ROUNDS, SATURATES, PACKS and UNPACKS are as in `cast.rs`.
 
 #define BOOL 0
 #define INTEGER 1
@@ -10,8 +11,9 @@
 #define BF16 3
 #define F32 4
 #define F64 5
+#define NARROW 6
 
-#ifdef W
+#ifdef PAIRS
 typedef struct { W scale, bias; } Pair;
 
 INLINE Pair find_pair(const Arguments *args, GLOBAL const u64 *table, i64 number) {
@@ -40,6 +42,10 @@ typedef int Pair;
 
 #ifndef CONVERTS
 #define convert(x, pair) (x)
+#elif defined(PACKS)
+#define convert(x, pair) ((u8)((x) | (x) >> 4))
+#elif defined(UNPACKS)
+#define convert(x, pair) ((u16)(((x) | (x) << 4) & 0x0f0f))
 #else
 
 // The 16-bit floats are converted as on the host, by the same arithmetic, so the bits agree.
@@ -79,8 +85,22 @@ INLINE u16 to_bf16(float x) {
     return (bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : shift_rounding(bits, 16);
 }
 
-#define WIDEN(kind, type, x) \
-    (kind == BOOL ? (type)((x) != 0) : kind == F16 ? (type)from_f16(x) : kind == BF16 ? (type)as_float((u32)(x) << 16) : (type)(x))
+INLINE float from_S(u32 code) {
+    const Format format = {S_FORMAT};
+    return from_narrow(code, format);
+}
+
+INLINE float from_D(u32 code) {
+    const Format format = {D_FORMAT};
+    return from_narrow(code, format);
+}
+
+// The value of an element of the side S or D.
+#define WIDEN(side, x) ( \
+    side##_KIND == BOOL ? (side##_VALUE)((x) != 0) : \
+    side##_KIND == F16 ? (side##_VALUE)from_f16(x) : \
+    side##_KIND == BF16 ? (side##_VALUE)as_float((u32)(x) << 16) : \
+    side##_KIND == NARROW ? (side##_VALUE)from_##side(x) : (side##_VALUE)(x))
 
 // V is the type of the value that is narrowed to the destination.
 #ifdef W
@@ -91,7 +111,7 @@ INLINE u16 to_bf16(float x) {
 #define V_KIND S_KIND
 #endif
 
-// Rounds to odd, so that rounding again to 16 bits lands where one rounding would.
+// Rounds to odd, so that rounding again to fewer bits lands where one rounding would.
 INLINE float rounded_to_odd(V v) {
 #if V_KIND == F64
     float nearest = (float)v;
@@ -109,16 +129,42 @@ INLINE float rounded_to_odd(V v) {
 #endif
 }
 
+#define D_MOST ((D_PART)(~(u64)0 >> (64 - 8 * sizeof(D_PART) + ((D_PART)-1 < 0))))
+#define D_LEAST ((D_PART)~D_MOST)
+
+INLINE V clamped(V v) {
+#if !defined(SATURATES) || D_KIND == NARROW
+    return v;
+#elif D_KIND == INTEGER
+    if (v < 0) return (i64)v < (i64)D_LEAST ? (V)D_LEAST : v;
+    return (u64)v > (u64)D_MOST ? (V)D_MOST : v;
+#else
+#if D_KIND == F64
+    const V most = 0x1.fffffffffffffp1023;
+#else
+    const V most = D_KIND == F16 ? 65504.0f : D_KIND == BF16 ? 0x1.fep127f : 0x1.fffffep127f;
+#endif
+    return v < -most ? -most : v > most ? most : v;
+#endif
+}
+
 INLINE D_PART narrow(V v) {
-#if D_KIND == BOOL
+    v = clamped(v);
+#if D_KIND == NARROW
+    const Format format = {D_FORMAT};
+#ifdef SATURATES
+    return to_narrow(rounded_to_odd(v), format, true);
+#else
+    return to_narrow(rounded_to_odd(v), format, false);
+#endif
+#elif D_KIND == BOOL
     return v != 0 ? 1 : 0;
 #elif D_KIND == F16
     return to_f16(rounded_to_odd(v));
 #elif D_KIND == BF16
     return to_bf16(rounded_to_odd(v));
 #elif D_KIND == INTEGER && V_KIND > INTEGER
-    const D_PART most = (D_PART)(~(u64)0 >> (64 - 8 * sizeof(D_PART) + ((D_PART)-1 < 0))), least = ~most;
-    return v != v ? 0 : v <= (V)least ? least : v >= (V)most ? most : (D_PART)v;
+    return v != v ? 0 : v <= (V)D_LEAST ? D_LEAST : v >= (V)D_MOST ? D_MOST : (D_PART)v;
 #else
     return (D_PART)v;
 #endif
@@ -130,9 +176,14 @@ INLINE D convert(S x, Pair pair) {
 #elif S_COMPLEX
     D y = x.x != 0 || x.y != 0 ? 1 : 0;
 #else
-    V v = (V)WIDEN(S_KIND, S_VALUE, x);
-#ifdef W
+    V v = (V)WIDEN(S, x);
+#ifdef DIVIDES
+    v = v / pair.scale;
+#elif defined(PAIRS)
     v = v * pair.scale + pair.bias;
+#endif
+#ifdef ROUNDS
+    v = rint(v);
 #endif
 #if D_COMPLEX
     D y = {narrow(v), 0};

@@ -56,6 +56,37 @@ pub trait Family {
     type Loop;
 
     fn pair<S: Real + Element, D: Real + Element>() -> Self::Loop;
+
+    /// The loop that swaps the bytes of elements that are `N` words.
+    fn swap<W: Word, const N: usize>() -> Self::Loop;
+}
+
+pub trait Word: Copy {
+    fn swapped(self) -> Self;
+}
+
+macro_rules! words {
+    ($($ty:ty)*) => {$(
+        impl Word for $ty {
+            #[inline(always)]
+            fn swapped(self) -> Self {
+                self.swap_bytes()
+            }
+        }
+    )*};
+}
+
+words!(u16 u32 u64);
+
+fn swap<F: Family>(dtype: DType) -> F::Loop {
+    match (dtype, dtype.size()) {
+        (DType::Complex64, _) => F::swap::<u32, 2>(),
+        (DType::Complex128, _) => F::swap::<u64, 2>(),
+        (_, 2) => F::swap::<u16, 1>(),
+        (_, 4) => F::swap::<u32, 1>(),
+        (_, 8) => F::swap::<u64, 1>(),
+        _ => unreachable!("{dtype} has no byte order"),
+    }
 }
 
 struct OneByOne;
@@ -66,6 +97,13 @@ impl Family for OneByOne {
     fn pair<S: Real + Element, D: Real + Element>() -> Strided {
         // SAFETY: the contract of `strided`, which is that of `Strided`.
         |src, dst, inner, outer| unsafe { strided(src, dst, inner, outer, S::to::<D>) }
+    }
+
+    fn swap<W: Word, const N: usize>() -> Strided {
+        // SAFETY: as above.
+        |src, dst, inner, outer| unsafe {
+            strided(src, dst, inner, outer, |x: [W; N]| x.map(W::swapped))
+        }
     }
 }
 
@@ -78,9 +116,14 @@ impl Family for Baseline {
         // SAFETY: the contract of `Blocks`.
         |src, dst, blocks| unsafe { map(src, dst, blocks, S::to::<D>) }
     }
+
+    fn swap<W: Word, const N: usize>() -> Blocks {
+        // SAFETY: as above.
+        |src, dst, blocks| unsafe { map(src, dst, N * blocks, W::swapped) }
+    }
 }
 
-/// Evaluates `$body` with `$ty` as a real type. Complex and float8 types give `None`.
+/// Evaluates `$body` with `$ty` as a real type. Complex types and narrow floats give `None`.
 macro_rules! with_real {
     ($dtype:expr, $ty:ident => $body:expr) => {
         with_real!(@ $dtype, $ty, $body, Bool Bool, U8 u8, U16 u16, U32 u32, U64 u64, I8 i8,
@@ -146,7 +189,8 @@ impl<S: Element> Visitor for ComplexTo<S> {
         if const {
             let complex = matches!(S::DTYPE.kind(), Kind::Complex)
                 || matches!(D::DTYPE.kind(), Kind::Complex);
-            !complex || S::DTYPE as u8 == D::DTYPE as u8 || !S::DTYPE.can_cast(D::DTYPE)
+            let narrow = S::DTYPE.narrow_format().is_some();
+            !complex || narrow || S::DTYPE as u8 == D::DTYPE as u8 || !S::DTYPE.can_cast(D::DTYPE)
         } {
             return None;
         }
@@ -171,7 +215,7 @@ pub struct CastLoop {
 }
 
 impl CastLoop {
-    /// `None` if the bytes stay as they are, or the rules forbid the pair.
+    /// `None` if the bytes stay as they are, a side is a narrow float, or the rules forbid the pair.
     pub fn new(from: DType, to: DType, tier: Tier) -> Option<Self> {
         let real = match tier {
             #[cfg(target_arch = "x86_64")]
@@ -185,6 +229,18 @@ impl CastLoop {
         let real = real.zip(real_pair::<OneByOne>(from, to));
         let (blocks, strided) = real.or_else(|| from.visit(ComplexFrom(to)))?;
         Some(Self { blocks, strided, sizes: Sizes { src: from.size(), dst: to.size() } })
+    }
+
+    /// The loop that reverses the bytes of each number of a type that has several.
+    pub fn swap(dtype: DType, tier: Tier) -> Self {
+        let blocks = match tier {
+            #[cfg(target_arch = "x86_64")]
+            Tier::Avx512 if !cfg!(restride_model_avx512) => swap::<super::x86::Avx512>(dtype),
+            #[cfg(target_arch = "x86_64")]
+            Tier::Avx2 | Tier::Avx512 => swap::<super::x86::Avx2>(dtype),
+            _ => swap::<Baseline>(dtype),
+        };
+        Self { blocks, strided: swap::<OneByOne>(dtype), sizes: Sizes::both(dtype.size()) }
     }
 
     /// Converts `len` contiguous elements.

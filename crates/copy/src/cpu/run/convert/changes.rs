@@ -8,8 +8,9 @@ use std::marker::PhantomData;
 
 use restride_dtype::{Bool, DType, Element, Kind, Value, Visitor, bf16, f16};
 
-use super::casts::{CastLoop, with_real};
+use super::casts::with_real;
 use super::chunk::Chunk;
+use super::converter::Converter;
 use super::rules::Real;
 use crate::cpu::simd::{Routine, Vector};
 use crate::tier::Tier;
@@ -111,9 +112,9 @@ pub struct ChangeFinder {
     from: DType,
     to: DType,
     /// `None` where the bytes stay as they are.
-    there: Option<CastLoop>,
-    back: Option<CastLoop>,
-    /// `None` if a side is complex.
+    there: Option<Converter>,
+    back: Option<Converter>,
+    /// `None` if a side is complex or a narrow float.
     same: Option<Test>,
     guard: Option<(usize, Test)>,
 }
@@ -124,9 +125,9 @@ impl ChangeFinder {
         Self {
             from,
             to,
-            there: CastLoop::new(from, to, tier),
-            back: CastLoop::new(to, from, tier),
-            same: same.filter(|_| to.kind() != Kind::Complex),
+            there: Converter::plain(from, to, tier),
+            back: Converter::plain(to, from, tier),
+            same: same.filter(|_| to.kind() != Kind::Complex && to.narrow_format().is_none()),
             guard: guard(from, to, tier),
         }
     }
@@ -149,9 +150,9 @@ impl ChangeFinder {
         let (mut there, mut back) = (Chunk::new(), Chunk::new());
         // SAFETY: the contract of `first`. Each chunk has room, and is written before it is read.
         unsafe {
-            let cast = |cast: Option<CastLoop>, from: *const u8, to: *mut u8| {
-                cast.map_or(from, |cast| {
-                    cast.run(from, to, len);
+            let cast = |cast: &Option<Converter>, from: *const u8, to: *mut u8| {
+                cast.as_ref().map_or(from, |cast| {
+                    cast.run(from, to, len * cast.sizes.src, 0);
                     to
                 })
             };
@@ -160,9 +161,9 @@ impl ChangeFinder {
                 test((a, b, len, &mut passes));
                 passes
             };
-            let sides = [before, cast(self.there, before, there.as_mut_ptr())];
+            let sides = [before, cast(&self.there, before, there.as_mut_ptr())];
             if let Some(same) = self.same
-                && passes(same, before, cast(self.back, sides[1], back.as_mut_ptr()))
+                && passes(same, before, cast(&self.back, sides[1], back.as_mut_ptr()))
                 && self.guard.is_none_or(|(side, test)| passes(test, sides[side], sides[side]))
             {
                 return None;

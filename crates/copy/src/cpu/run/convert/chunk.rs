@@ -6,8 +6,6 @@ pub struct Chunk(MaybeUninit<[u8; Self::BYTES]>);
 
 impl Chunk {
     pub const BYTES: usize = 2 << 10;
-    /// How many elements of any real type fit.
-    pub const REALS: usize = Self::BYTES / size_of::<f64>();
 
     #[inline(always)]
     pub fn new() -> Self {

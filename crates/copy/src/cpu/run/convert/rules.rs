@@ -103,7 +103,7 @@ fn is_nonzero<T: Default + PartialEq>(x: T) -> bool {
 /// It is exact, or else *rounded to odd*: its last bit remembers that something lay beyond it.
 #[derive(Clone, Copy, Default)]
 #[repr(transparent)]
-pub struct Odd(f32);
+pub struct Odd(pub f32);
 
 real! { Odd, |x| from_f32(x.0),
     from_i32(x: i32) Self(if fits_f32(x) { x } else { to_odd(x as u32 as u64, 8) as i32 } as f32);

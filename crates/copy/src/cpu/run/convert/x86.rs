@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 
 use restride_dtype::{DType, Element, Kind};
 
-use super::casts::{BLOCK, Blocks, Family, map};
+use super::casts::{BLOCK, Blocks, Family, Word, map};
 use super::rules::{Odd, Real, odd_i64, odd_u64};
 
 const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
@@ -69,6 +69,14 @@ impl Family for Avx2 {
             convert::<Avx2, S, D>(src, dst, n);
         }
         run::<S, D>
+    }
+
+    fn swap<W: Word, const N: usize>() -> Blocks {
+        #[target_feature(enable = "avx2")]
+        unsafe fn run<W: Word, const N: usize>(src: *const u8, dst: *mut u8, blocks: usize) {
+            map(src, dst, N * blocks, W::swapped);
+        }
+        run::<W, N>
     }
 }
 
@@ -157,6 +165,14 @@ impl Family for Avx512 {
             convert::<Avx512, S, D>(src, dst, n);
         }
         run::<S, D>
+    }
+
+    fn swap<W: Word, const N: usize>() -> Blocks {
+        #[target_feature(enable = "avx512f,avx512bw")]
+        unsafe fn run<W: Word, const N: usize>(src: *const u8, dst: *mut u8, blocks: usize) {
+            map(src, dst, N * blocks, W::swapped);
+        }
+        run::<W, N>
     }
 }
 

@@ -59,7 +59,7 @@ pub unsafe fn convert_after(
     // SAFETY: the caller's contract. Columns lie end to end in the kernel's stage.
     unsafe {
         if let Some(stage) =
-            stage.filter(|_| !step.buffers.converter.is_some_and(|c| c.is_per_axis()))
+            stage.filter(|_| !step.buffers.converter.is_some_and(|c| c.is_per_index()))
         {
             return step.buffers.convert(step.out, stage, bytes * step.columns.len(), step.dst);
         }

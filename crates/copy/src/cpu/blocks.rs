@@ -1,0 +1,355 @@
+//! Quantising and dequantising, a box at a time, so that what is read twice is read from the cache.
+//!
+//! ```text
+//! quantise:    measure the box's blocks, work out their scales, convert the box by them
+//! dequantise:  read the scales of the box's blocks, convert the box by them
+//! ```
+//!
+//! Float4 values are converted one to a byte, and packed or unpacked on the way.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use restride_dtype::{DType, bf16, cast as cast_value, f16};
+use restride_layout::Layout;
+
+use super::apart::{cast, run_part};
+use super::machine::SCRATCH;
+use super::run::measure;
+use super::share::{Shared, share};
+use super::sides::{Sides, Temporary};
+use crate::blocks::{Blocks, ScaleRule, packed_part, scales_of};
+use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
+use crate::cast::Cast;
+use crate::conversion::Factors;
+use crate::encoding::Encoding;
+use crate::error::{CopyError, Result};
+use crate::nest::Nest;
+use crate::operand::{RawDestination, RawSource};
+use crate::request::Request;
+use crate::spare::spare_vec;
+use crate::tuning::Tuning;
+
+/// The most values of a box that is staged or read twice.
+const ROOM: usize = SCRATCH / 2;
+/// The most blocks of a box. Each takes a few dozen bytes of tables.
+const MOST_BLOCKS: usize = 4 << 10;
+/// A box has runs of this many values in its destination, before it grows along its source.
+const RUN: usize = 256;
+
+/// A partition of the values into boxes that are made of whole units, and split no pair.
+struct Partition<'a> {
+    blocks: &'a Blocks,
+    unit: PerAxis<usize>,
+    boxes: Boxes,
+    /// Whether each unit is made of whole blocks.
+    has_whole_blocks: bool,
+}
+
+impl<'a> Partition<'a> {
+    fn new(blocks: &'a Blocks, room: usize, [src, dst]: [&Layout; 2]) -> Self {
+        let paired = |mut unit: PerAxis<usize>| {
+            if let Some(last) = unit.last_mut().filter(|last| blocks.is_paired() && **last % 2 == 1)
+            {
+                *last *= 2;
+            }
+            unit
+        };
+        let mut unit = paired(blocks.block.clone());
+        let has_whole_blocks = unit.iter().product::<usize>() <= room;
+        if !has_whole_blocks {
+            unit = paired(PerAxis::from_elem(1, unit.len()));
+        }
+        let len: usize = unit.iter().product();
+        let most = (room / len).min(if has_whole_blocks { MOST_BLOCKS } else { usize::MAX });
+        let units = PerAxis::from_iter(
+            blocks.shape.iter().zip(&unit).map(|(len, &unit)| len.div_ceil(unit)),
+        );
+        let (by_source, by_destination) = (memory_order(src), memory_order(dst));
+        let run = by_destination.first().map_or(1, |&axis| RUN.div_ceil(unit[axis]));
+        let boxes = Boxes::new(&units, &by_source)
+            .grown(&by_destination, run.min(most))
+            .grown(&by_source, most);
+        Self { blocks, unit, boxes, has_whole_blocks }
+    }
+
+    /// Calls `work` with the indices of each box, on as many threads as `traffic` is worth.
+    fn each(
+        &self,
+        traffic: usize,
+        work: impl Fn(&[Range<usize>], Tuning) -> Result<()> + Sync,
+    ) -> Result<()> {
+        if self.boxes.count() == 1 {
+            return work(&self.blocks.whole(), Tuning::current());
+        }
+        share(self.boxes.count(), traffic, |number, tuning| {
+            let axes =
+                self.boxes.ranges(number).into_iter().zip(&self.unit).zip(&self.blocks.shape);
+            let ranges =
+                axes.map(|((units, unit), &len)| units.start * unit..len.min(units.end * unit));
+            work(&Ranges::from_iter(ranges), tuning.without_trials())
+        })
+    }
+}
+
+/// # Safety
+/// C1 holds for the source and each destination, and [`Blocks::check`] has passed them.
+pub unsafe fn quantize(
+    blocks: &Blocks,
+    rule: ScaleRule,
+    src: RawSource<'_>,
+    values: RawDestination<'_>,
+    scales: RawDestination<'_>,
+) -> Result<()> {
+    if src.layout.is_empty() {
+        return Ok(());
+    }
+    let partition = Partition::new(blocks, ROOM, [src.layout, values.layout]);
+    let traffic = src.layout.len().saturating_mul(src.dtype.size() + 1);
+    // Which value it was is looked up afterwards, in the order of the indices.
+    let not_finite = || CopyError::NotFinite { index: Vec::new(), value: f32::NAN };
+    // SAFETY: the caller's contract. Different boxes write different values, and if they have whole
+    // blocks, different scales.
+    unsafe {
+        let operands = Shared::new((src, values, scales));
+        let settle = |greatest: &[u32], touched: &[Range<usize>], tuning| -> Result<_> {
+            let all = operands.get().2;
+            let own = rule.scales(greatest, &packed_part(touched)).ok_or_else(not_finite)?;
+            let from = RawSource::new(own.values.as_ptr().cast(), &own.layout, DType::F64);
+            cast(from, RawDestination { layout: &part(all.layout, touched), ..all }, tuning)?;
+            Ok(own)
+        };
+        let in_one_pass = |ranges: &[Range<usize>], tuning| {
+            let (src, values, _) = *operands.get();
+            with_floats(src, ranges, tuning, |floats| {
+                let greatest = magnitudes(blocks, floats, ranges, tuning);
+                let scales = settle(&greatest, &blocks.touched(ranges), tuning)?;
+                encode(blocks, floats, ranges, &scales, values, tuning)
+            })
+        };
+        let in_two_passes = || {
+            let grid = blocks.touched(&blocks.whole());
+            let (layout, all) = (packed_part(&grid), Mutex::new(vec![0; scales.layout.len()]));
+            partition.each(traffic, |ranges, tuning| {
+                with_floats(operands.get().0, ranges, tuning, |floats| {
+                    let own = magnitudes(blocks, floats, ranges, tuning);
+                    let mut all = all.lock().expect("nothing panics with it");
+                    let places = part(&layout, &blocks.touched(ranges)).offsets();
+                    places.zip(own).for_each(|(place, own)| all[place] = own.max(all[place]));
+                    Ok(())
+                })
+            })?;
+            let scales = settle(&all.lock().expect("as above"), &grid, Tuning::current())?;
+            partition.each(traffic, |ranges, tuning| {
+                let (src, values, _) = *operands.get();
+                let src = RawSource { layout: &part(src.layout, ranges), ..src };
+                encode(
+                    blocks,
+                    src,
+                    ranges,
+                    &scales_of(&scales, &blocks.touched(ranges)),
+                    values,
+                    tuning,
+                )
+            })
+        };
+        match if partition.has_whole_blocks {
+            partition.each(traffic, in_one_pass)
+        } else {
+            in_two_passes()
+        } {
+            Err(error @ CopyError::NotFinite { .. }) => {
+                Err(first_not_finite(src)?.unwrap_or(error))
+            }
+            result => result,
+        }
+    }
+}
+
+/// Calls `work` with a box of the source, as floats that [`measure`] takes at speed.
+unsafe fn with_floats(
+    src: RawSource<'_>,
+    ranges: &[Range<usize>],
+    tuning: Tuning,
+    work: impl FnOnce(RawSource<'_>) -> Result<()>,
+) -> Result<()> {
+    let src = RawSource { layout: &part(src.layout, ranges), ..src };
+    let dtype = if matches!(src.dtype, DType::F16 | DType::Bf16) { src.dtype } else { DType::F32 };
+    let order = memory_order(src.layout);
+    let has_runs = order.first().is_none_or(|&axis| src.layout.strides()[axis].unsigned_abs() == 1);
+    if dtype == src.dtype && src.encoding == Encoding::NATIVE && has_runs {
+        return work(src);
+    }
+    let layout = &packed(src.layout.shape(), &order);
+    let mut stage = Temporary::scratch(layout.len() * dtype.size());
+    let staged = RawDestination::new(stage.base(), layout, dtype);
+    // SAFETY: the caller vouches for the source, and the stage has room.
+    unsafe { cast(src, staged, tuning) }?;
+    work(staged.written().with_gaps_readable(true))
+}
+
+/// The bits of the greatest magnitude, as an `f32`, of each block that a box touches.
+unsafe fn magnitudes(
+    blocks: &Blocks,
+    floats: RawSource<'_>,
+    ranges: &[Range<usize>],
+    tuning: Tuning,
+) -> Vec<u32> {
+    let grid = packed_part(&blocks.touched(ranges));
+    let mut greatest = vec![0; grid.len()];
+    for region in blocks.regions(ranges) {
+        let nest = Nest::of_elements(&region.scales(&grid), &region.values(floats.layout));
+        // SAFETY: the caller vouches for the floats, and a `Tuning` for C2.
+        unsafe { measure(&nest, floats.base, floats.dtype.size(), &mut greatest, tuning.tier()) };
+    }
+    let widened = |value: Result<f32, _>| value.unwrap_or(f32::NAN).to_bits();
+    match floats.dtype {
+        DType::F16 => greatest
+            .iter_mut()
+            .for_each(|bits| *bits = widened(cast_value(f16::from_bits(*bits as u16)))),
+        DType::Bf16 => greatest.iter_mut().for_each(|bits| *bits <<= 8 * size_of::<bf16>()),
+        _ => {}
+    }
+    greatest
+}
+
+/// Converts a box of values by the scales of the blocks that it touches.
+unsafe fn apply(
+    blocks: &Blocks,
+    ranges: &[Range<usize>],
+    (scales, divides): (&Factors, bool),
+    src: RawSource<'_>,
+    dst: RawDestination<'_>,
+    tuning: Tuning,
+) -> Result<()> {
+    blocks.regions(ranges).iter().try_for_each(|region| {
+        let cast = region.cast(src.dtype, dst.dtype, scales, divides);
+        let [from, to] = [src.layout, dst.layout].map(|layout| region.values(layout));
+        let request = Request::casting(&from, &to, [src.encoding, dst.encoding], cast);
+        // SAFETY: the caller vouches for both sides, of which these are parts.
+        unsafe { run_part(&request, Sides::new(src, dst.base), tuning) }
+    })
+}
+
+/// Packs or unpacks float4 values, by the types of the sides.
+unsafe fn repack(src: RawSource<'_>, dst: RawDestination<'_>, tuning: Tuning) -> Result<()> {
+    let request = Request::casting(
+        src.layout,
+        dst.layout,
+        Default::default(),
+        Cast::plain(src.dtype, dst.dtype),
+    );
+    // SAFETY: the caller vouches for both sides. A byte has but one encoding.
+    unsafe { run_part(&request, Sides::new(src, dst.base), tuning) }
+}
+
+/// Quantises the box `src` into its part of `values`.
+unsafe fn encode(
+    blocks: &Blocks,
+    src: RawSource<'_>,
+    ranges: &[Range<usize>],
+    scales: &Factors,
+    values: RawDestination<'_>,
+    tuning: Tuning,
+) -> Result<()> {
+    let storing = blocks.storing(ranges);
+    let dst = RawDestination { layout: &part(values.layout, &storing), ..values };
+    // SAFETY: the caller vouches for both sides, and the first copy fills the stage.
+    unsafe {
+        if !blocks.is_paired() {
+            return apply(blocks, ranges, (scales, true), src, dst, tuning);
+        }
+        let mut stage = Temporary::scratch(src.layout.len());
+        let [codes, pairs] = [ranges, &storing].map(packed_part);
+        apply(
+            blocks,
+            ranges,
+            (scales, true),
+            src,
+            RawDestination::new(stage.base(), &codes, dst.dtype),
+            tuning,
+        )?;
+        repack(RawSource::new(stage.base(), &pairs, DType::U16), dst, tuning)
+    }
+}
+
+/// # Safety
+/// C1 holds for each source and the destination, and [`Blocks::check`] has passed them.
+pub unsafe fn dequantize(
+    blocks: &Blocks,
+    values: RawSource<'_>,
+    scales: RawSource<'_>,
+    dst: RawDestination<'_>,
+) -> Result<()> {
+    if dst.layout.is_empty() {
+        return Ok(());
+    }
+    let room = if blocks.is_paired() { ROOM } else { usize::MAX };
+    let partition = Partition::new(blocks, room, [values.layout, dst.layout]);
+    let traffic = dst.layout.len().saturating_mul(dst.dtype.size() + 1);
+    // It is the size of the whole that says whether to write past the cache.
+    let streams = traffic >= Tuning::current().stream_threshold && partition.boxes.count() > 1;
+    // SAFETY: the caller's contract. Different boxes write different elements, and the first copy
+    // fills a stage.
+    unsafe {
+        let operands = Shared::new((values, scales, dst));
+        partition.each(traffic, |ranges, tuning| {
+            let (values, scales, dst) = *operands.get();
+            let storing = blocks.storing(ranges);
+            let src = RawSource { layout: &part(values.layout, &storing), ..values };
+            let dst = RawDestination { layout: &part(dst.layout, ranges), ..dst };
+            let touched = &part(scales.layout, &blocks.touched(ranges));
+            let scales = (&read_scales(RawSource { layout: touched, ..scales }, tuning)?, false);
+            let writing = if streams { tuning.with_stream_threshold(0) } else { tuning };
+            if !blocks.is_paired() {
+                return apply(blocks, ranges, scales, src, dst, writing);
+            }
+            let mut stage = Temporary::scratch(dst.layout.len());
+            let [codes, pairs] = [ranges, &storing].map(packed_part);
+            repack(src, RawDestination::new(stage.base(), &pairs, DType::U16), tuning)?;
+            let codes = RawSource::new(stage.base(), &codes, src.dtype).with_gaps_readable(true);
+            apply(blocks, ranges, scales, codes, dst, writing)
+        })
+    }
+}
+
+/// The elements of a source in row-major order, as a type that `T` is.
+unsafe fn read<T>(src: RawSource<'_>, dtype: DType, tuning: Tuning) -> Result<Vec<T>> {
+    debug_assert_eq!(size_of::<T>(), dtype.size());
+    let layout = &src.layout.packed(Default::default());
+    let mut all = spare_vec::<T>(layout.len())?;
+    // SAFETY: the caller vouches for the source, and the copy fills the `Vec`.
+    unsafe {
+        cast(src, RawDestination::new(all.as_mut_ptr().cast(), layout, dtype), tuning)?;
+        all.set_len(layout.len());
+    }
+    Ok(all)
+}
+
+/// # Safety
+/// The source is as C1 says.
+pub unsafe fn read_scales(src: RawSource<'_>, tuning: Tuning) -> Result<Factors> {
+    // SAFETY: the caller's contract.
+    let values = unsafe { read::<f64>(src, DType::F64, tuning) }?;
+    Ok(Factors { values: values.into(), layout: src.layout.packed(Default::default()) })
+}
+
+/// The error for the first value of a non-empty source that is not finite as an `f32`.
+///
+/// # Safety
+/// The source is as C1 says.
+pub unsafe fn first_not_finite(src: RawSource<'_>) -> Result<Option<CopyError>> {
+    let by_index = PerAxis::from_iter((0..src.layout.rank()).rev());
+    let boxes = Boxes::new(src.layout.shape(), &by_index).grown(&by_index, ROOM);
+    for ranges in (0..boxes.count()).map(|number| boxes.ranges(number)) {
+        let src = RawSource { layout: &part(src.layout, &ranges), ..src };
+        // SAFETY: the caller's contract.
+        let values = unsafe { read::<f32>(src, DType::F32, Tuning::current()) }?;
+        if let Some(number) = values.iter().position(|value| !value.is_finite()) {
+            let within = packed_part(&ranges).index_of(number)?;
+            let index = ranges.iter().zip(&*within).map(|(range, i)| range.start + i).collect();
+            return Ok(Some(CopyError::NotFinite { index, value: values[number] }));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,123 @@
+//! The greatest magnitude of each block. Without their signs, floats order as their bits do, and
+//! whatever is not finite comes last.
+
+use std::marker::PhantomData;
+
+use crate::cpu::machine::{LINE, LONG_RUN};
+use crate::cpu::simd::{Routine, Vector, prefetch};
+use crate::nest::{Axis, Cursor, Nest};
+use crate::tier::Tier;
+
+/// The values that are taken at once. The shortest blocks in common use have as many.
+const GROUP: usize = 32;
+
+trait Bits: Copy + Ord + Default + Into<u32> {
+    fn magnitude(self) -> Self;
+}
+
+impl Bits for u16 {
+    #[inline(always)]
+    fn magnitude(self) -> Self {
+        self & Self::MAX >> 1
+    }
+}
+
+impl Bits for u32 {
+    #[inline(always)]
+    fn magnitude(self) -> Self {
+        self & Self::MAX >> 1
+    }
+}
+
+/// Raises each entry of `greatest` to the bits of the magnitudes of its floats, of 2 or 4 bytes.
+///
+/// The nest counts elements. Its destination is the floats, and its source the entries.
+///
+/// # Safety
+/// The floats are readable, and C2.
+pub unsafe fn measure(
+    nest: &Nest,
+    floats: *const u8,
+    size: usize,
+    greatest: &mut [u32],
+    tier: Tier,
+) {
+    let run =
+        if size == 2 { tier.compile::<Measure<u16>>() } else { tier.compile::<Measure<u32>>() };
+    // SAFETY: the caller's contract.
+    unsafe { run((nest, floats, greatest)) }
+}
+
+struct Measure<B>(PhantomData<B>);
+
+impl<B: Bits> Routine for Measure<B> {
+    type Args<'a> = (&'a Nest, *const u8, &'a mut [u32]);
+
+    #[inline(always)]
+    unsafe fn run<V: Vector>((nest, floats, greatest): Self::Args<'_>) {
+        let cell = (nest.cell > 1).then_some(Axis { len: nest.cell, src: 1, dst: 1 });
+        let mut axes = cell.into_iter().chain(nest.axes.iter().copied());
+        let [inner, second] = [(); 2].map(|()| axes.next().unwrap_or(Axis::ONCE));
+        let outer = Vec::from_iter(axes);
+        // The processor finds the rest of a long run by itself, but not the start of the next.
+        let lead = match (inner.len * second.len * size_of::<B>(), outer.first()) {
+            (..=LONG_RUN, Some(next)) if second.dst == inner.dst_end() => next.dst,
+            _ => (LONG_RUN / size_of::<B>()) as isize,
+        };
+        let mut cursor = Cursor::new(&outer, nest.start, 0);
+        loop {
+            for trip in 0..second.len as isize {
+                let at = cursor.at.moved(second, trip);
+                let first = floats.cast::<B>().wrapping_offset(at.dst);
+                // SAFETY: the caller's contract, for each trip of the inner loop.
+                unsafe {
+                    if (inner.src, inner.dst) == (0, 1) {
+                        let entry = &mut greatest[at.src as usize];
+                        *entry = of_run(first, inner.len, lead).into().max(*entry);
+                    } else if (inner.src, inner.dst) == (1, 1) {
+                        for (i, entry) in
+                            greatest[at.src as usize..][..inner.len].iter_mut().enumerate()
+                        {
+                            *entry = first.add(i).read_unaligned().magnitude().into().max(*entry);
+                        }
+                    } else {
+                        for i in 0..inner.len as isize {
+                            let entry = &mut greatest[(at.src + i * inner.src) as usize];
+                            *entry = first
+                                .offset(i * inner.dst)
+                                .read_unaligned()
+                                .magnitude()
+                                .into()
+                                .max(*entry);
+                        }
+                    }
+                }
+            }
+            if !cursor.advance() {
+                return;
+            }
+        }
+    }
+}
+
+/// The greatest magnitude of `len` readable floats. It asks for those that lie `lead` further on.
+#[inline(always)]
+unsafe fn of_run<B: Bits>(first: *const B, len: usize, lead: isize) -> B {
+    // SAFETY: the caller's contract.
+    let read = |i: usize| unsafe { first.add(i).read_unaligned() }.magnitude();
+    let mut most = B::default();
+    let mut done = 0;
+    while len - done >= GROUP {
+        for at in (0..GROUP).step_by(LINE / size_of::<B>()) {
+            prefetch::<2>(first.wrapping_add(done + at).wrapping_offset(lead).cast());
+        }
+        for i in 0..GROUP {
+            most = most.max(read(done + i));
+        }
+        done += GROUP;
+    }
+    for i in done..len {
+        most = most.max(read(i));
+    }
+    most
+}
