@@ -1,9 +1,13 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-pub use restride_tensor::copy::{Conversion, CopyFrom, InitFrom, Plan, Tier, ToVec, Tuning};
+pub use restride_tensor::copy::{
+    ByteOrder, Conversion, CopyFrom, Encoding, InitFrom, Plan, Rounding, Tier, ToVec, Tuning,
+};
 pub use restride_tensor::dtype::{Bool, Complex, DType, Element, Scalar, bf16, f16};
-pub use restride_tensor::layout::{Layout, LayoutOps, Order, RepeatOps, SliceItem, SliceRange, s};
+pub use restride_tensor::layout::{
+    Layout, LayoutOps, Order, RepeatOps, SliceItem, SliceRange, s, shape,
+};
 pub use restride_tensor::view::{SplitOps, View, ViewMut};
 pub use restride_tensor::*;
 
@@ -11,7 +15,7 @@ pub use restride_tensor::*;
 pub mod prelude {
     pub use crate::{
         Conversion, CopyFrom, DType, Device, DynTensor, InitFrom, Layout, LayoutOps, Order,
-        RepeatOps, SplitOps, Tensor, TensorOps, ToVec, View, ViewMut, s,
+        RepeatOps, SplitOps, Tensor, TensorOps, ToVec, View, ViewMut, s, shape,
     };
 }
 

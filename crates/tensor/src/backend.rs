@@ -19,7 +19,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::str::FromStr;
 
-use restride_copy::{Conversion, CopyError, Direction, RawDestination, RawSource};
+use restride_copy::{Blocks, Conversion, CopyError, Direction, RawDestination, RawSource};
 use restride_dlpack::abi::{DLDevice, DLDeviceType};
 use restride_dlpack::{DlpackError, Imported};
 use restride_dtype::DType;
@@ -68,6 +68,12 @@ pub trait Engine {
     fn copy(&self, src: OnDevice<'_>, dst: OnDevice<'_>, conversion: &Conversion) -> Result<()>;
 
     fn move_indexed(&self, way: Direction, operands: [OnDevice<'_>; 3], axis: usize) -> Result<()>;
+
+    /// The operands are the source, the values and the scales.
+    fn quantize(&self, blocks: &Blocks, operands: [OnDevice<'_>; 3]) -> Result<()>;
+
+    /// The operands are the values, the scales and the destination.
+    fn dequantize(&self, blocks: &Blocks, operands: [OnDevice<'_>; 3]) -> Result<()>;
 
     /// # Safety
     /// `src` is as [`copy_raw`](restride_copy::copy_raw) needs it.

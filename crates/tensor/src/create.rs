@@ -2,13 +2,21 @@
 
 use std::sync::Arc;
 
-use restride_dtype::{DType, Element, Nested, Scalar, Value, cast};
+use restride_dtype::{DType, Element, Kind, Nested, Scalar, Value, cast};
 use restride_layout::{Layout, RepeatOps};
 use restride_storage::{Allocator, Buffer};
 use restride_view::View;
 
 use crate::memory::{Home, Storage, byte_len};
 use crate::{Device, DynTensor, Error, Result, Tensor, TensorOps};
+
+/// The row-major layout of the scalars of `len` items that have this shape.
+fn layout_of<S: Nested>(shape: &[usize], len: usize) -> Result<Layout> {
+    let items = Layout::row_major(shape)?;
+    items.check_len(len)?;
+    let each = S::lengths();
+    Ok(if each.is_empty() { items } else { Layout::row_major([shape, &each].concat())? })
+}
 
 impl DynTensor {
     fn zeroed(shape: &[usize], dtype: DType, home: Home) -> Result<Self> {
@@ -68,11 +76,11 @@ impl DynTensor {
         View::scalar(&value).cast_to(dtype)?.broadcast_to(shape)?.to_tensor()
     }
 
-    /// Adopts a `Vec` in row-major order, without copying.
+    /// As [`Tensor::from_vec`].
     ///
     /// # Errors
-    /// Unless `shape` has exactly as many elements as the `Vec`.
-    pub fn from_vec<S: Scalar>(vec: Vec<S>, shape: impl AsRef<[usize]>) -> Result<Self> {
+    /// Unless `shape` has exactly as many items as the `Vec`.
+    pub fn from_vec<S: Nested>(vec: Vec<S>, shape: impl AsRef<[usize]>) -> Result<Self> {
         Tensor::from_vec(vec, shape).map(Self::from)
     }
 }
@@ -80,30 +88,37 @@ impl DynTensor {
 impl<T: Element> Tensor<T> {
     /// Adopts a `Vec` in row-major order, without copying.
     ///
+    /// Items that are arrays add their axes: `[u8; 3]`s in the shape `[h, w]` make `[h, w, 3]`.
+    ///
     /// # Errors
-    /// Unless `shape` has exactly as many elements as the `Vec`.
-    pub fn from_vec<S: Scalar<Element = T>>(
+    /// Unless `shape` has exactly as many items as the `Vec`.
+    pub fn from_vec<S: Nested<Leaf: Scalar<Element = T>>>(
         vec: Vec<S>,
         shape: impl AsRef<[usize]>,
     ) -> Result<Self> {
-        let layout = Layout::row_major(shape)?;
-        layout.check_len(vec.len())?;
+        let layout = layout_of::<S>(shape.as_ref(), vec.len())?;
+        if size_of::<S>() == 0 {
+            return Self::zeros(layout.shape());
+        }
         let mut vec = std::mem::ManuallyDrop::new(vec);
-        // SAFETY: a scalar has the size and alignment of its element, and its bytes are a valid one.
+        let capacity = vec.capacity() * (size_of::<S>() / size_of::<T>());
+        // SAFETY: an item is scalars with nothing between. A scalar has the size and alignment of
+        // its element, and its bytes are a valid one.
         let vec =
-            unsafe { Vec::<T>::from_raw_parts(vec.as_mut_ptr().cast(), vec.len(), vec.capacity()) };
+            unsafe { Vec::<T>::from_raw_parts(vec.as_mut_ptr().cast(), layout.len(), capacity) };
         DynTensor::from_buffer(Buffer::from_vec(vec), layout, T::DTYPE).map(Self::wrap_new)
     }
 
-    /// Copies a slice in row-major order.
+    /// Copies a slice in row-major order. Items that are arrays add their axes.
     ///
     /// # Errors
-    /// Unless `shape` has exactly as many elements as the slice, and there is memory for them.
-    pub fn from_slice<S: Scalar<Element = T>>(
+    /// Unless `shape` has exactly as many items as the slice, and there is memory for them.
+    pub fn from_slice<S: Nested<Leaf: Scalar<Element = T>>>(
         slice: &[S],
         shape: impl AsRef<[usize]>,
     ) -> Result<Self> {
-        View::new(slice, shape)?.to_tensor()
+        View::with_layout(S::leaves(slice), layout_of::<S>(shape.as_ref(), slice.len())?)?
+            .to_tensor()
     }
 
     /// Copies nested arrays, such as `[[1, 2], [3, 4]]`.
@@ -111,7 +126,7 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     /// If there is not enough memory.
     pub fn from_nested<N: Nested<Leaf: Scalar<Element = T>>>(nested: N) -> Result<Self> {
-        Self::from_slice(N::leaves(std::slice::from_ref(&nested)), N::lengths())
+        Self::from_slice(&[nested], [])
     }
 
     /// Calls `f` with each index, in row-major order.
@@ -143,7 +158,7 @@ impl<T: Element> Tensor<T> {
     /// A tensor of ones.
     ///
     /// # Errors
-    /// If the shape is too large, there is not enough memory, or `T` is a float8 type.
+    /// If the shape is too large, there is not enough memory, or `T` is a float4 pair.
     pub fn ones(shape: impl AsRef<[usize]>) -> Result<Self> {
         DynTensor::ones(shape, T::DTYPE).map(Self::wrap_new)
     }
@@ -193,7 +208,7 @@ impl<T: Element> Tensor<T> {
     pub fn linspace(start: T, stop: T, len: usize) -> Result<Self> {
         let (start, stop) = (cast::<T, f64>(start)?, cast::<T, f64>(stop)?);
         let step = (stop - start) / len.saturating_sub(1).max(1) as f64;
-        let whole = T::DTYPE.kind() != restride_dtype::Kind::Float;
+        let whole = !matches!(T::DTYPE.kind(), Kind::Float | Kind::Float8);
         Self::count(len, |i| {
             let value = if i > 0 && i + 1 == len { stop } else { start + i as f64 * step };
             if whole { value.floor() } else { value }

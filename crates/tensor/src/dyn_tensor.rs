@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use restride_copy::Conversion;
+use restride_copy::{Conversion, Encoding};
 use restride_dtype::{DType, Scalar};
 use restride_layout::{Layout, LayoutOps, LayoutSlot, Order, RepeatOps, RepeatSlot};
 use restride_storage::{Buffer, UninitBuffer};
@@ -51,7 +51,14 @@ impl DynTensor {
         fill: impl FnOnce(DynViewMut<'_>) -> Result<()>,
     ) -> Result<Self> {
         let len = byte_len(&layout, dtype)?;
-        let view = |memory| DynViewMut(DynView { memory, layout: layout.clone(), dtype });
+        let view = |memory| {
+            DynViewMut(DynView {
+                memory,
+                layout: layout.clone(),
+                dtype,
+                encoding: Encoding::NATIVE,
+            })
+        };
         let storage = match home {
             Home::Host(allocator) => {
                 let mut buffer = UninitBuffer::new(len, allocator)?;
@@ -132,8 +139,14 @@ impl DynTensor {
     }
 
     /// Borrows the elements as the source of a copy.
+    #[inline]
     pub fn view(&self) -> DynView<'_> {
-        DynView { memory: self.memory(), layout: self.layout.clone(), dtype: self.dtype }
+        DynView {
+            memory: self.memory(),
+            layout: self.layout.clone(),
+            dtype: self.dtype,
+            encoding: Encoding::NATIVE,
+        }
     }
 
     /// Borrows the elements for writing.

@@ -1,8 +1,8 @@
 //! Borrows of elements whose type and device are known only at run time.
 
-use restride_copy::{Conversion, RawDestination, RawSource};
+use restride_copy::{Conversion, Encoding, RawDestination, RawSource};
 use restride_dtype::{DType, Element, Scalar};
-use restride_layout::{Layout, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
+use restride_layout::{Layout, LayoutError, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
 use restride_view::{View, ViewMut};
 
 use crate::backend::OnDevice;
@@ -35,6 +35,8 @@ pub struct DynView<'a> {
     pub(crate) memory: Memory<'a>,
     pub(crate) layout: Layout,
     pub(crate) dtype: DType,
+    /// Always native on a device.
+    pub(crate) encoding: Encoding,
 }
 
 // SAFETY: it stands for a `&[T]` of plain numbers, or a reference to storage that is `Sync`.
@@ -42,7 +44,63 @@ unsafe impl Send for DynView<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for DynView<'_> {}
 
+impl<'a> DynView<'a> {
+    /// Views bytes as elements that a file or another library has laid out. They need no alignment.
+    ///
+    /// ```
+    /// use restride_tensor::copy::{ByteOrder, Encoding};
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::Layout;
+    /// use restride_tensor::{DynView, TensorOps};
+    ///
+    /// let records = [b'a', 0, 1, b'b', 1, 0]; // a tag, and then a big-endian `u16`
+    /// let encoding = Encoding::NATIVE.with_byte_order(ByteOrder::Big).with_byte_strides();
+    /// let field = DynView::from_bytes(&records, Layout::new([2], [3], 1)?, DType::U16, encoding)?;
+    /// assert_eq!(field.cast::<f32>()?.to_vec()?, [1.0, 256.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an element would lie outside the bytes.
+    pub fn from_bytes(
+        bytes: &'a [u8],
+        layout: Layout,
+        dtype: DType,
+        encoding: Encoding,
+    ) -> Result<Self> {
+        check_fits(&layout, dtype, encoding, bytes.len())?;
+        // SAFETY: the slice holds the span.
+        Ok(unsafe { Self::from_raw_parts(bytes.as_ptr(), layout, dtype, encoding) })
+    }
+
+    /// Views the elements that `layout` places after `base`, on the host.
+    ///
+    /// # Safety
+    /// For `'a`, all [bytes](Encoding::bytes) from the lowest element to the highest must be
+    /// initialised, readable, and in one allocation with `base`. Others may write them.
+    #[inline]
+    pub unsafe fn from_raw_parts(
+        base: *const u8,
+        layout: Layout,
+        dtype: DType,
+        encoding: Encoding,
+    ) -> Self {
+        let memory = Memory::Host { base: base.cast_mut(), gaps_readable: true, allocator: None };
+        Self { memory, layout, dtype, encoding }
+    }
+}
+
+fn check_fits(layout: &Layout, dtype: DType, encoding: Encoding, len: usize) -> Result<()> {
+    let span = encoding.bytes(layout, dtype.size());
+    if span.end <= len { Ok(()) } else { Err(LayoutError::OutOfBuffer { span, len }.into()) }
+}
+
 impl DynView<'_> {
+    /// How the elements are stored, and so what the strides count. Any copy of them is native.
+    pub fn encoding(&self) -> Encoding {
+        self.encoding
+    }
+
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.dtype
@@ -60,14 +118,14 @@ impl DynView<'_> {
     }
 
     /// Whether the two may have bytes in common.
-    fn meets(&self, other: &DynView<'_>) -> bool {
+    pub(crate) fn meets(&self, other: &DynView<'_>) -> bool {
         let locate = |view: &DynView<'_>| {
             let (space, base) = match view.memory {
                 Memory::Host { base, .. } => (0, base.addr()),
                 Memory::Device(buffer) => buffer.origin(),
             };
-            let (span, size) = (view.layout.span(), view.dtype.size());
-            (space, base + span.start * size, base + span.end * size)
+            let span = view.encoding.bytes(&view.layout, view.dtype.size());
+            (space, base + span.start, base + span.end)
         };
         let ((space, start, end), (other_space, other_start, other_end)) =
             (locate(self), locate(other));
@@ -91,11 +149,13 @@ impl DynView<'_> {
     /// The elements for the engine of the place where they live.
     #[inline]
     pub(crate) fn side(&self) -> Side<'_, RawSource<'_>> {
-        let Self { layout, dtype, .. } = self;
+        let Self { layout, dtype, encoding, .. } = self;
         match self.memory {
-            Memory::Host { base, gaps_readable, .. } => {
-                Side::Host(RawSource::new(base, layout, *dtype).with_gaps_readable(gaps_readable))
-            }
+            Memory::Host { base, gaps_readable, .. } => Side::Host(
+                RawSource::new(base, layout, *dtype)
+                    .with_encoding(*encoding)
+                    .with_gaps_readable(gaps_readable),
+            ),
             Memory::Device(buffer) => Side::Device(OnDevice { buffer, layout, dtype: *dtype }),
         }
     }
@@ -109,7 +169,12 @@ impl<'a, T: Scalar> From<View<'a, T>> for DynView<'a> {
     fn from(view: View<'a, T>) -> Self {
         let (base, gaps_readable) = (view.base_ptr().cast_mut().cast(), view.gaps_readable());
         let memory = Memory::Host { base, gaps_readable, allocator: None };
-        Self { memory, layout: view.layout().clone(), dtype: T::Element::DTYPE }
+        Self {
+            memory,
+            layout: view.layout().clone(),
+            dtype: T::Element::DTYPE,
+            encoding: Encoding::NATIVE,
+        }
     }
 }
 
@@ -141,6 +206,43 @@ impl RepeatOps for DynView<'_> {
 #[derive(Debug)]
 pub struct DynViewMut<'a>(pub(crate) DynView<'a>);
 
+impl<'a> DynViewMut<'a> {
+    /// As [`DynView::from_bytes`], for writing. The bytes between the elements are left alone.
+    ///
+    /// # Errors
+    /// If an element would lie outside the bytes, or two share one.
+    pub fn from_bytes(
+        bytes: &'a mut [u8],
+        layout: Layout,
+        dtype: DType,
+        encoding: Encoding,
+    ) -> Result<Self> {
+        check_fits(&layout, dtype, encoding, bytes.len())?;
+        // SAFETY: the slice holds the span, and is ours alone.
+        unsafe { Self::from_raw_parts(bytes.as_mut_ptr(), layout, dtype, encoding) }
+    }
+
+    /// As [`DynView::from_raw_parts`], for writing.
+    ///
+    /// # Errors
+    /// If two elements share a byte.
+    ///
+    /// # Safety
+    /// As for `DynView::from_raw_parts`. For `'a` the elements must also be writable with any
+    /// bytes, and no reference to them may exist.
+    #[inline]
+    pub unsafe fn from_raw_parts(
+        base: *mut u8,
+        layout: Layout,
+        dtype: DType,
+        encoding: Encoding,
+    ) -> Result<Self> {
+        encoding.check_disjoint(&layout, dtype.size())?;
+        // SAFETY: the caller's contract.
+        Ok(Self(unsafe { DynView::from_raw_parts(base, layout, dtype, encoding) }))
+    }
+}
+
 impl DynViewMut<'_> {
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
@@ -155,9 +257,11 @@ impl DynViewMut<'_> {
     /// The elements for the engine of the place where they live.
     #[inline]
     pub(crate) fn side(&self) -> Side<'_, RawDestination<'_>> {
-        let DynView { layout, dtype, .. } = &self.0;
+        let DynView { layout, dtype, encoding, .. } = &self.0;
         match self.0.memory {
-            Memory::Host { base, .. } => Side::Host(RawDestination::new(base, layout, *dtype)),
+            Memory::Host { base, .. } => {
+                Side::Host(RawDestination::new(base, layout, *dtype).with_encoding(*encoding))
+            }
             Memory::Device(buffer) => Side::Device(OnDevice { buffer, layout, dtype: *dtype }),
         }
     }
@@ -213,7 +317,12 @@ impl<'a, T: Element> From<ViewMut<'a, T>> for DynViewMut<'a> {
             gaps_readable: false,
             allocator: None,
         };
-        Self(DynView { memory, layout: view.layout().clone(), dtype: T::DTYPE })
+        Self(DynView {
+            memory,
+            layout: view.layout().clone(),
+            dtype: T::DTYPE,
+            encoding: Encoding::NATIVE,
+        })
     }
 }
 

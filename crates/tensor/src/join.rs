@@ -1,6 +1,8 @@
 //! Joining tensors.
 
-use restride_copy::concatenate_raw;
+use std::collections::BTreeMap;
+
+use restride_copy::{Conversion, join_raw};
 use restride_dtype::{DType, DTypeError};
 use restride_layout::{Integer, Layout, LayoutOps};
 
@@ -8,65 +10,113 @@ use crate::error::{check_dtype, check_shape};
 use crate::ops::build_like;
 use crate::{DynTensor, DynView, DynViewMut, Error, Result, TensorOps};
 
-/// Parts that agree on every axis but one, and the shape that they make.
-struct Join<'a> {
-    parts: Vec<DynView<'a>>,
+/// The most parts that the engine is given at once, which bounds what is kept about them.
+const BATCH: usize = 1 << 10;
+
+/// Writes parts one after the other along an axis of `dst`, which they fill and are clear of.
+pub(crate) fn write_parts<'a>(
+    mut dst: DynViewMut<'_>,
+    mut parts: impl ExactSizeIterator<Item = Result<DynView<'a>>>,
     axis: usize,
-    shape: Vec<usize>,
+    conversion: &Conversion,
+) -> Result<()> {
+    let shape = dst.shape().to_vec();
+    let is_on_host = dst.on_host().is_some();
+    let mut batch = Vec::with_capacity(parts.len().min(BATCH));
+    let mut end = 0;
+    let mut write = |parts: &[DynView<'_>]| {
+        let start = end;
+        end += parts.iter().map(|part| part.shape()[axis]).sum::<usize>();
+        let conversion = conversion.for_view(&shape, |all| all.slice_axis(axis, start..end))?;
+        let mut dst = dst.view_mut().slice_axis(axis, start..end)?;
+        let mut on_host = Vec::with_capacity(parts.len());
+        on_host.extend(parts.iter().map_while(DynView::on_host));
+        match dst.on_host().filter(|_| on_host.len() == parts.len()) {
+            // SAFETY: the invariants of the view types, and the parts are clear of `dst`.
+            Some(dst) => Ok(unsafe { join_raw(&on_host, axis, dst, &conversion) }?),
+            None => dst.convert_from(&parts[0], &conversion),
+        }
+    };
+    while parts.len() > 0 {
+        batch.clear();
+        for part in parts.by_ref().take(BATCH) {
+            batch.push(part?);
+        }
+        // Where a device is involved, parts go one by one.
+        let together = is_on_host && batch.iter().all(|part| part.on_host().is_some());
+        batch.chunks(if together { BATCH } else { 1 }).try_for_each(&mut write)?;
+    }
+    Ok(())
 }
 
-impl<'a> Join<'a> {
-    fn new(parts: impl Iterator<Item = Result<DynView<'a>>>, axis: impl Integer) -> Result<Self> {
-        let parts = parts.collect::<Result<Vec<_>>>()?;
-        let first = parts.first().ok_or(Error::NothingToJoin)?;
-        let (axis, mut shape, mut total) =
-            (first.layout.resolve_axis(axis)?, first.shape().to_vec(), 0usize);
-        for part in &parts {
-            shape[axis] = part.shape().get(axis).copied().unwrap_or(shape[axis]);
-            check_shape(&shape, part.shape())?;
-            total = total.saturating_add(shape[axis]);
+/// Parts that agree on every axis but one, and the shape that they make.
+struct Join<'a, S> {
+    parts: &'a [S],
+    /// Whether the axis is a new one.
+    stacks: bool,
+    axis: usize,
+    shape: Vec<usize>,
+    /// The parts' types, each once.
+    types: Vec<DType>,
+}
+
+impl<'a, S: TensorOps> Join<'a, S> {
+    fn new(parts: &'a [S], axis: impl Integer, stacks: bool) -> Result<Self> {
+        let first = parts.first().ok_or(Error::NothingToJoin)?.as_dyn();
+        let first = if stacks { first.unsqueeze(axis)? } else { first };
+        let axis = first.layout.resolve_axis(axis)?;
+        let mut join = Self { parts, stacks, axis, shape: first.shape().into(), types: Vec::new() };
+        let mut total = 0usize;
+        for part in parts {
+            let part = join.place(part.as_dyn())?;
+            join.shape[axis] = part.shape().get(axis).copied().unwrap_or(join.shape[axis]);
+            check_shape(&join.shape, part.shape())?;
+            total = total.saturating_add(join.shape[axis]);
+            if !join.types.contains(&part.dtype) {
+                join.types.push(part.dtype);
+            }
         }
-        shape[axis] = total;
-        Ok(Self { parts, axis, shape })
+        join.shape[axis] = total;
+        Ok(join)
     }
 
-    fn along(parts: &'a [impl TensorOps], axis: impl Integer) -> Result<Self> {
-        Self::new(parts.iter().map(|part| Ok(part.as_dyn())), axis)
+    /// A part with the result's axes.
+    #[inline]
+    fn place<'b>(&self, part: DynView<'b>) -> Result<DynView<'b>> {
+        Ok(if self.stacks { part.unsqueeze(self.axis)? } else { part })
     }
 
-    fn stacked(parts: &'a [impl TensorOps], axis: impl Integer) -> Result<Self> {
-        Self::new(parts.iter().map(|part| Ok(part.as_dyn().unsqueeze(axis)?)), axis)
+    /// `rescued` has a copy of each part that overlaps `dst`.
+    fn write(&self, dst: DynViewMut<'_>, rescued: &BTreeMap<usize, DynTensor>) -> Result<()> {
+        if let Some(&from) = self.types.iter().find(|from| !from.can_cast(dst.dtype())) {
+            return Err(DTypeError::Unconvertible { from, to: dst.dtype() }.into());
+        }
+        let parts = self.parts.iter().enumerate().map(|(number, part)| {
+            self.place(rescued.get(&number).map_or_else(|| part.as_dyn(), DynTensor::view))
+        });
+        write_parts(dst, parts, self.axis, &Conversion::plain())
     }
 
-    fn write(&self, mut dst: DynViewMut<'_>) -> Result<()> {
+    fn write_into(&self, dst: DynViewMut<'_>) -> Result<()> {
         check_shape(&self.shape, dst.shape())?;
-        if let Some(part) = self.parts.iter().find(|part| !part.dtype.can_cast(dst.dtype())) {
-            return Err(DTypeError::Unconvertible { from: part.dtype, to: dst.dtype() }.into());
+        let mut rescued = BTreeMap::new();
+        for (number, part) in self.parts.iter().enumerate() {
+            rescued.extend(part.as_dyn().rescued_from(&dst)?.map(|copy| (number, copy)));
         }
-        let rescued =
-            self.parts.iter().map(|part| part.rescued_from(&dst)).collect::<Result<Vec<_>>>()?;
-        let pairs = self.parts.iter().zip(&rescued);
-        let parts: Vec<_> = pairs
-            .map(|(part, rescued)| rescued.as_ref().map_or(part.clone(), DynTensor::view))
-            .collect();
-        let on_host = parts.iter().map(DynView::on_host).collect::<Option<Vec<_>>>();
-        if let Some((parts, dst)) = on_host.zip(dst.on_host()) {
-            // SAFETY: the invariants of the view types, and the parts are clear of `dst`.
-            return Ok(unsafe { concatenate_raw(&parts, self.axis, dst) }?);
-        }
-        let mut start = 0;
-        for part in &parts {
-            let end = start + part.shape()[self.axis];
-            dst.view_mut().slice_axis(self.axis, start..end)?.cast_from(part)?;
-            start = end;
-        }
-        Ok(())
+        self.write(dst, &rescued)
     }
 
-    fn build<S: TensorOps>(&self, first: &S) -> Result<S::Owned> {
-        self.parts.iter().try_for_each(|part| check_dtype(self.parts[0].dtype, part.dtype))?;
+    fn build(&self) -> Result<S::Owned> {
+        self.types.iter().try_for_each(|&dtype| check_dtype(self.types[0], dtype))?;
         // SAFETY: the parts cover the result.
-        unsafe { build_like(first, &self.shape, |dst| self.write(dst)) }
+        unsafe { build_like(&self.parts[0], &self.shape, |dst| self.write(dst, &BTreeMap::new())) }
+    }
+
+    fn build_as(&self, dtype: DType) -> Result<DynTensor> {
+        let (home, layout) =
+            (self.parts[0].as_dyn().memory.home(), Layout::row_major(&self.shape)?);
+        // SAFETY: the parts cover the result.
+        unsafe { DynTensor::build(home, layout, dtype, |dst| self.write(dst, &BTreeMap::new())) }
     }
 }
 
@@ -75,7 +125,7 @@ impl<'a> Join<'a> {
 /// # Errors
 /// If there are none, their types or their other axes differ, or there is not enough memory.
 pub fn concatenate<S: TensorOps>(parts: &[S], axis: impl Integer) -> Result<S::Owned> {
-    Join::along(parts, axis)?.build(&parts[0])
+    Join::new(parts, axis, false)?.build()
 }
 
 /// As [`concatenate`], converting each part to `dtype` by the plain rules as it is written.
@@ -88,10 +138,7 @@ pub fn concatenate_to(
     axis: impl Integer,
     dtype: DType,
 ) -> Result<DynTensor> {
-    let join = Join::along(parts, axis)?;
-    let (home, layout) = (join.parts[0].memory.home(), Layout::row_major(&join.shape)?);
-    // SAFETY: the parts cover the result.
-    unsafe { DynTensor::build(home, layout, dtype, |dst| join.write(dst)) }
+    Join::new(parts, axis, false)?.build_as(dtype)
 }
 
 /// As [`concatenate`], into `dst`, converting each part by the plain rules.
@@ -103,7 +150,7 @@ pub fn concatenate_into<'a>(
     parts: &[impl TensorOps],
     axis: impl Integer,
 ) -> Result<()> {
-    Join::along(parts, axis)?.write(dst.into())
+    Join::new(parts, axis, false)?.write_into(dst.into())
 }
 
 /// Joins tensors of one type and shape along a new axis. The result lives where the first does.
@@ -111,7 +158,16 @@ pub fn concatenate_into<'a>(
 /// # Errors
 /// If there are none, their types or shapes differ, or there is not enough memory.
 pub fn stack<S: TensorOps>(parts: &[S], axis: impl Integer) -> Result<S::Owned> {
-    Join::stacked(parts, axis)?.build(&parts[0])
+    Join::new(parts, axis, true)?.build()
+}
+
+/// As [`stack`], converting each part to `dtype` by the plain rules as it is written.
+///
+/// # Errors
+/// If there are no parts, their shapes differ, the rules forbid a pair of types, or there is not
+/// enough memory.
+pub fn stack_to(parts: &[impl TensorOps], axis: impl Integer, dtype: DType) -> Result<DynTensor> {
+    Join::new(parts, axis, true)?.build_as(dtype)
 }
 
 /// As [`stack`], into `dst`, converting each part by the plain rules.
@@ -123,5 +179,5 @@ pub fn stack_into<'a>(
     parts: &[impl TensorOps],
     axis: impl Integer,
 ) -> Result<()> {
-    Join::stacked(parts, axis)?.write(dst.into())
+    Join::new(parts, axis, true)?.write_into(dst.into())
 }

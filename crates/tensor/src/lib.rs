@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod backend;
+mod beside;
 mod create;
 mod dyn_tensor;
 mod dyn_view;
@@ -8,6 +9,7 @@ mod error;
 mod exchange;
 #[cfg(feature = "image")]
 mod image;
+mod indices;
 mod join;
 mod memory;
 #[cfg(feature = "ndarray")]
@@ -17,6 +19,9 @@ mod pad;
 mod print;
 #[cfg(feature = "pyo3")]
 mod python;
+mod quantize;
+mod rearrange;
+mod repeat;
 #[cfg(feature = "safetensors")]
 pub mod safetensors;
 mod select;
@@ -29,9 +34,13 @@ pub use backend::Device;
 pub use dyn_tensor::DynTensor;
 pub use dyn_view::{DynView, DynViewMut};
 pub use error::Error;
-pub use join::{concatenate, concatenate_into, concatenate_to, stack, stack_into};
+pub use indices::AsIndices;
+pub use join::{concatenate, concatenate_into, concatenate_to, stack, stack_into, stack_to};
 pub use ops::TensorOps;
 pub use pad::{PadMode, pad, pad_into};
+pub use quantize::{dequantize, dequantize_into, quantize};
+pub use rearrange::{OneOrList, rearrange, rearrange_into, rearrange_to};
+pub use repeat::{repeat, roll, tile};
 pub use restride_copy as copy;
 pub use restride_dlpack as dlpack;
 pub use restride_dtype as dtype;

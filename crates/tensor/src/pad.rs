@@ -6,7 +6,7 @@ use restride_layout::{LayoutError, LayoutOps, RepeatOps, s};
 
 use crate::error::check_shape;
 use crate::ops::build_like;
-use crate::{DynView, DynViewMut, Error, Result, TensorOps};
+use crate::{DynTensor, DynView, DynViewMut, Error, Result, TensorOps};
 
 /// What fills the borders. The examples pad `1 2 3` with two elements on each side.
 #[derive(Clone, Debug)]
@@ -21,6 +21,13 @@ pub enum PadMode<'a> {
     Edge,
     /// The mirror image about the nearest element, repeated as far as it takes: `3 2 1 2 3 2 1`.
     Reflect,
+    /// The mirror image about the edge itself, likewise: `2 1 1 2 3 3 2`.
+    Symmetric,
+    /// The elements of the other end: `2 3 1 2 3 1 2`.
+    Wrap,
+    /// What lies behind the source: any values that broadcast to the result, such as one for each
+    /// channel of an image.
+    Background(DynView<'a>),
 }
 
 fn padded_shape(src: &DynView<'_>, widths: &[[usize; 2]]) -> Result<Vec<usize>> {
@@ -66,6 +73,9 @@ pub fn pad_into<'a>(
         (PadMode::Constant(values), _) => {
             Some(values.cast_to(dst.dtype())?.broadcast_to([src.rank(), 2])?)
         }
+        (PadMode::Background(values), _) => {
+            Some(values.cast_to(dst.dtype())?.broadcast_to(dst.shape())?)
+        }
         (_, Some(axis)) => return Err(Error::NoEdge { axis }),
         _ => None,
     };
@@ -74,48 +84,57 @@ pub fn pad_into<'a>(
 
     middle_of(dst.view_mut(), &middle, 0)?.cast_from(&src)?;
     for (axis, &Range { start, end }) in middle.iter().enumerate() {
-        let mut slab = middle_of(dst.view_mut(), &middle, axis + 1)?;
         for (side, width) in widths[axis].into_iter().enumerate().filter(|&(_, width)| width > 0) {
-            // Seen from the right way round, both borders come after the middle.
-            let line = match side {
-                0 => slab.view_mut().slice_axis(axis, ..end)?.flip(axis)?,
-                _ => slab.view_mut().slice_axis(axis, start..)?,
+            let line = line_of(dst.view_mut(), &middle, axis, side)?;
+            let Some(constants) = constants.as_ref().map(DynTensor::view) else {
+                extend(line, axis, end - start, width, mode)?;
+                continue;
             };
-            match &constants {
-                Some(constants) => line
-                    .slice_axis(axis, end - start..)?
-                    .copy_from(&constants.view().slice(s![axis, side])?)?,
-                None => extend(line, axis, end - start, width, matches!(mode, PadMode::Reflect))?,
-            }
+            let values = match mode {
+                PadMode::Constant(_) => constants.slice(s![axis, side])?,
+                _ => line_of(constants, &middle, axis, side)?.slice_axis(axis, end - start..)?,
+            };
+            line.slice_axis(axis, end - start..)?.copy_from(&values)?;
         }
     }
     Ok(())
 }
 
 /// Narrows the axes from `first` on to the middle.
-fn middle_of<'a>(
-    view: DynViewMut<'a>,
-    middle: &[Range<usize>],
-    first: usize,
-) -> Result<DynViewMut<'a>> {
+fn middle_of<V: LayoutOps>(view: V, middle: &[Range<usize>], first: usize) -> Result<V> {
     Ok((first..middle.len())
         .try_fold(view, |view, axis| view.slice_axis(axis, middle[axis].clone()))?)
 }
 
-/// Fills `width` positions along `axis` from the `done` before them.
+/// The middle of an axis and one of its borders, seen so that the border comes last.
+fn line_of<V: LayoutOps>(view: V, middle: &[Range<usize>], axis: usize, side: usize) -> Result<V> {
+    let slab = middle_of(view, middle, axis + 1)?;
+    Ok(match side {
+        0 => slab.slice_axis(axis, ..middle[axis].end)?.flip(axis)?,
+        _ => slab.slice_axis(axis, middle[axis].start..)?,
+    })
+}
+
+/// Fills `width` positions along `axis` from the `len` before them.
 fn extend(
     line: DynViewMut<'_>,
     axis: usize,
-    mut done: usize,
+    len: usize,
     width: usize,
-    reflect: bool,
+    mode: &PadMode<'_>,
 ) -> Result<()> {
-    let (end, part) = (done + width, |range: Range<usize>| line.0.clone().slice_axis(axis, range));
-    while done < end {
-        // Each reflection ends on a mirror point, so the next can take all that is written.
-        let (count, from) = match (done - 1).min(end - done) {
-            count if reflect && count > 0 => (count, part(done - 1 - count..done - 1)?.flip(axis)?),
-            _ => (end - done, part(done - 1..done)?),
+    let part = |range: Range<usize>| line.0.clone().slice_axis(axis, range);
+    let mut done = len;
+    while done < len + width {
+        // Each round ends on a mirror point or a whole period, so the next can take all before it.
+        let left = len + width - done;
+        let (count, from) = match (mode, done.min(left), (done - 1).min(left)) {
+            (PadMode::Reflect, _, count @ 1..) => {
+                (count, part(done - 1 - count..done - 1)?.flip(axis)?)
+            }
+            (PadMode::Symmetric, count, _) => (count, part(done - count..done)?.flip(axis)?),
+            (PadMode::Wrap, count, _) => (count, part(0..count)?),
+            _ => (left, part(done - 1..done)?),
         };
         DynViewMut(part(done..done + count)?).copy_from(&from)?;
         done += count;

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug, Display, Formatter};
 
-use restride_dtype::{Element, Visitor};
+use restride_dtype::{DType, Element, Kind, Visitor};
 use restride_layout::{Layout, LayoutOps};
 
 use crate::{DynTensor, DynView, Tensor, TensorOps};
@@ -30,7 +30,8 @@ impl Visitor for Print<'_, '_> {
 /// NumPy's style, shortened if there are over 1000 elements. A precision applies to each element.
 impl Display for DynView<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.dtype.visit(Print(self, f))
+        let shown = if self.dtype.kind() == Kind::Float8 { DType::F32 } else { self.dtype };
+        shown.visit(Print(self, f))
     }
 }
 

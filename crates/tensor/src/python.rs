@@ -26,7 +26,12 @@ impl From<Error> for PyErr {
             Error::NotIndices { .. } => PyIndexError::new_err,
             Error::DType(_)
             | Error::DTypeMismatch { .. }
-            | Error::Copy(CopyError::NotScalable { .. }) => PyTypeError::new_err,
+            | Error::Copy(
+                CopyError::NotScalable { .. }
+                | CopyError::NoRange { .. }
+                | CopyError::NotQuantized { .. }
+                | CopyError::NotScales { .. },
+            ) => PyTypeError::new_err,
             error if error.is_out_of_memory() => PyMemoryError::new_err,
             Error::Dlpack(_) => PyBufferError::new_err,
             Error::NoOpenCl | Error::NoCuda | Error::OpenCl(_) | Error::Cuda(_) => {

@@ -1,35 +1,16 @@
 //! Selecting by index. Indices are integers of any type, on any device, and count from the end if
 //! they are negative. All are checked before anything is written.
 
-use restride_copy::{Conversion, Direction, check_indices, move_indexed_raw};
+use restride_copy::{Conversion, Direction, Encoding, check_indices, move_indexed_raw};
 use restride_dtype::{DType, Kind};
 use restride_layout::{Integer, LayoutError, LayoutOps, Order, RepeatOps, broadcast_shapes};
 
+use crate::beside::beside;
 use crate::dyn_view::Side;
 use crate::error::{check_dtype, check_shape};
 use crate::memory::Home;
 use crate::ops::build_like;
-use crate::{DynTensor, DynView, DynViewMut, Error, Result, Tensor, TensorOps};
-
-/// Calls `f` with `view` as `dtype` on the device of `dst` and clear of it, copied if need be.
-fn with_operand<R>(
-    view: &DynView<'_>,
-    dtype: DType,
-    dst: &DynViewMut<'_>,
-    f: impl FnOnce(DynView<'_>) -> Result<R>,
-) -> Result<R> {
-    let copy = match view.dtype == dtype && view.device() == dst.device() {
-        true => view.rescued_from(dst)?,
-        false => Some(DynTensor::copy_of(
-            view,
-            dst.0.memory.home(),
-            Order::RowMajor,
-            dtype,
-            &Conversion::plain(),
-        )?),
-    };
-    f(copy.as_ref().map_or(view.clone(), DynTensor::view))
-}
+use crate::{AsIndices, DynTensor, DynView, DynViewMut, Error, Result, Tensor, TensorOps};
 
 fn check_integers(indices: &DynView<'_>) -> Result<()> {
     match indices.dtype.kind() {
@@ -42,7 +23,10 @@ fn check_integers(indices: &DynView<'_>) -> Result<()> {
 fn check(indices: &DynView<'_>, axis: usize, len: usize) -> Result<()> {
     check_integers(indices)?;
     let indices = &indices.without_repeats()?;
-    match indices.on_host().filter(|_| indices.dtype == DType::I64) {
+    match indices
+        .on_host()
+        .filter(|_| (indices.dtype, indices.encoding) == (DType::I64, Encoding::NATIVE))
+    {
         // SAFETY: the invariant of `DynView`.
         Some(indices) => Ok(unsafe { check_indices(indices, axis, len) }?),
         None => {
@@ -79,9 +63,11 @@ fn run(
     if dst.is_empty() && direction == Direction::Gather {
         return Ok(());
     }
-    with_operand(src, dst.dtype(), dst, |src| {
+    // A gather changes the byte order as it goes, and a scatter cannot.
+    let scattered = Encoding::NATIVE.with_byte_order(dst.0.encoding.byte_order());
+    beside(dst, src, dst.dtype(), (direction == Direction::Scatter).then_some(scattered), |src| {
         let src = shape.map_or(Ok(src.clone()), |shape| src.clone().broadcast_to(shape))?;
-        with_operand(indices, DType::I64, dst, |indices| {
+        beside(dst, indices, DType::I64, Some(Encoding::NATIVE), |indices| {
             match (src.side(), indices.side(), dst.side()) {
                 (Side::Host(src), Side::Host(indices), Side::Host(dst)) => {
                     // SAFETY: the invariants of the views, and the operands are clear of `dst`.
@@ -100,8 +86,8 @@ fn run(
 ///
 /// # Errors
 /// If they are not integers, or there is not enough memory.
-pub fn wrap_indices(indices: &impl TensorOps, len: usize) -> Result<Tensor<i64>> {
-    adjusted(&indices.as_dyn(), len, |indices, len| {
+pub fn wrap_indices(indices: &(impl AsIndices + ?Sized), len: usize) -> Result<Tensor<i64>> {
+    adjusted(&indices.as_indices(), len, |indices, len| {
         // One turn brings most into range, with no branch and no division.
         let mut strays = 0;
         for index in &mut *indices {
@@ -119,8 +105,8 @@ pub fn wrap_indices(indices: &impl TensorOps, len: usize) -> Result<Tensor<i64>>
 ///
 /// # Errors
 /// If they are not integers, or there is not enough memory.
-pub fn clip_indices(indices: &impl TensorOps, len: usize) -> Result<Tensor<i64>> {
-    adjusted(&indices.as_dyn(), len, |indices, len| {
+pub fn clip_indices(indices: &(impl AsIndices + ?Sized), len: usize) -> Result<Tensor<i64>> {
+    adjusted(&indices.as_indices(), len, |indices, len| {
         indices.iter_mut().for_each(|index| *index = (*index).clamp(0, len - 1));
     })
 }
@@ -149,10 +135,10 @@ fn taken_shape(src: &DynView<'_>, indices: &DynView<'_>, axis: usize) -> Vec<usi
 /// If the axis or an index is out of range, or there is not enough memory.
 pub fn take<S: TensorOps>(
     src: &S,
-    indices: &impl TensorOps,
+    indices: &(impl AsIndices + ?Sized),
     axis: impl Integer,
 ) -> Result<S::Owned> {
-    let (data, indices) = (src.as_dyn(), indices.as_dyn());
+    let (data, indices) = (src.as_dyn(), indices.as_indices());
     let axis = data.layout.resolve_axis(axis)?;
     let shape = taken_shape(&data, &indices, axis);
     let fill = |dst: DynViewMut<'_>| {
@@ -184,10 +170,10 @@ fn check_for_new(
 pub fn take_into<'a>(
     dst: impl Into<DynViewMut<'a>>,
     src: &impl TensorOps,
-    indices: &impl TensorOps,
+    indices: &(impl AsIndices + ?Sized),
     axis: impl Integer,
 ) -> Result<()> {
-    let (dst, src, indices) = (dst.into(), src.as_dyn(), indices.as_dyn());
+    let (dst, src, indices) = (dst.into(), src.as_dyn(), indices.as_indices());
     let axis = src.layout.resolve_axis(axis)?;
     check_shape(&taken_shape(&src, &indices, axis), dst.shape())?;
     check_dtype(src.dtype, dst.dtype())?;
@@ -235,10 +221,10 @@ fn walked_shape(
 /// If the shapes do not fit, the axis or an index is out of range, or there is not enough memory.
 pub fn take_along_axis<S: TensorOps>(
     src: &S,
-    indices: &impl TensorOps,
+    indices: &(impl AsIndices + ?Sized),
     axis: impl Integer,
 ) -> Result<S::Owned> {
-    let (data, indices) = (src.as_dyn(), indices.as_dyn());
+    let (data, indices) = (src.as_dyn(), indices.as_indices());
     let (axis, shape) = walked_shape(&data, &indices, axis)?;
     check_for_new(&data, &indices, axis, &shape)?;
     // SAFETY: a gather that succeeds writes every element.
@@ -254,10 +240,10 @@ pub fn take_along_axis<S: TensorOps>(
 pub fn take_along_axis_into<'a>(
     dst: impl Into<DynViewMut<'a>>,
     src: &impl TensorOps,
-    indices: &impl TensorOps,
+    indices: &(impl AsIndices + ?Sized),
     axis: impl Integer,
 ) -> Result<()> {
-    let (dst, src, indices) = (dst.into(), src.as_dyn(), indices.as_dyn());
+    let (dst, src, indices) = (dst.into(), src.as_dyn(), indices.as_indices());
     let (axis, shape) = walked_shape(&src, &indices, axis)?;
     check_shape(&shape, dst.shape())?;
     check_dtype(src.dtype, dst.dtype())?;
@@ -274,11 +260,11 @@ pub fn take_along_axis_into<'a>(
 /// If the shapes do not fit, the axis or an index is out of range, or the rules forbid the types.
 pub fn put_along_axis<'a>(
     dst: impl Into<DynViewMut<'a>>,
-    indices: &impl TensorOps,
+    indices: &(impl AsIndices + ?Sized),
     values: &impl TensorOps,
     axis: impl Integer,
 ) -> Result<()> {
-    let (dst, indices) = (dst.into(), indices.as_dyn());
+    let (dst, indices) = (dst.into(), indices.as_indices());
     let (axis, shape) = walked_shape(&dst.0, &indices, axis)?;
     check(&indices, axis, dst.shape()[axis])?;
     run(Direction::Scatter, &values.as_dyn(), Some(&shape), &indices, axis, &dst)

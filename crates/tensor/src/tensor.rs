@@ -1,10 +1,11 @@
 use std::marker::PhantomData;
+use std::ops::{Deref, Index, IndexMut};
 use std::sync::Arc;
 
 use restride_copy::Conversion;
 use restride_dtype::{Element, Scalar};
 use restride_layout::{Layout, LayoutOps, LayoutSlot, Order, RepeatOps, RepeatSlot};
-use restride_view::{View, ViewError, ViewMut};
+use restride_view::{Held, Owner, View, ViewError, ViewMut};
 
 use crate::error::check_dtype;
 use crate::memory::{Home, Storage};
@@ -85,6 +86,14 @@ impl<T: Element> Tensor<T> {
     /// If there is not enough memory.
     pub fn to_contiguous(&self, order: Order) -> Result<Self> {
         Ok(Self(self.0.to_contiguous(order)?, PhantomData))
+    }
+
+    /// The tensor on `device`, as [`DynTensor::to`] gives it.
+    ///
+    /// # Errors
+    /// If the device has no room, or the transfer fails.
+    pub fn to(&self, device: &Device) -> Result<DynTensor> {
+        self.0.to(device)
     }
 
     /// The elements in row-major order.
@@ -182,6 +191,51 @@ impl<T> From<Tensor<T>> for DynTensor {
 impl<T> AsRef<DynTensor> for Tensor<T> {
     fn as_ref(&self) -> &DynTensor {
         &self.0
+    }
+}
+
+impl<T: Element> Owner<T> for Tensor<T> {
+    #[inline]
+    fn lend(&self) -> View<'_, T> {
+        self.view()
+    }
+}
+
+/// Lets `&tensor` be the source of a [`CopyFrom`](restride_copy::CopyFrom) call, and nothing more.
+impl<T: Element> Deref for Tensor<T> {
+    type Target = View<'static, T, Held<Self>>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        Held::view_of(self)
+    }
+}
+
+/// Panics if the index has the wrong rank or is out of range.
+impl<T: Element, I: AsRef<[usize]>> Index<I> for Tensor<T> {
+    type Output = T;
+
+    #[inline]
+    #[track_caller]
+    fn index(&self, index: I) -> &T {
+        match self.0.layout.offset_of(index) {
+            // SAFETY: T1 and T3.
+            Ok(offset) => unsafe { &*self.base().add(offset) },
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+/// Each use checks for copy on write, and panics if that fails. In a loop, index one
+/// [`view_mut`](Tensor::view_mut).
+impl<T: Element, I: AsRef<[usize]>> IndexMut<I> for Tensor<T> {
+    #[track_caller]
+    fn index_mut(&mut self, index: I) -> &mut T {
+        match self.0.view_mut().and_then(|view| Ok(view.layout().offset_of(index)?)) {
+            // SAFETY: T1 and T3, and the storage is now writable and this tensor's alone.
+            Ok(offset) => unsafe { &mut *self.base().add(offset) },
+            Err(error) => panic!("{error}"),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use restride_copy::gpu::{self, DeviceBuffer, Operand};
-use restride_copy::{Conversion, Direction, RawDestination, RawSource};
+use restride_copy::{Blocks, Conversion, Direction, RawDestination, RawSource};
 
 use super::{Backend, Engine, OnDevice};
 use crate::Result;
@@ -21,6 +21,16 @@ impl<B: DeviceBuffer + Backend> Engine for B {
     fn move_indexed(&self, way: Direction, operands: [OnDevice<'_>; 3], axis: usize) -> Result<()> {
         let [src, indices, dst] = operands.map(operand::<B>);
         Ok(gpu::move_indexed(way, src?, indices?, axis, dst?)?)
+    }
+
+    fn quantize(&self, blocks: &Blocks, operands: [OnDevice<'_>; 3]) -> Result<()> {
+        let [src, values, scales] = operands.map(operand::<B>);
+        Ok(gpu::quantize(blocks, src?, values?, scales?)?)
+    }
+
+    fn dequantize(&self, blocks: &Blocks, operands: [OnDevice<'_>; 3]) -> Result<()> {
+        let [values, scales, dst] = operands.map(operand::<B>);
+        Ok(gpu::dequantize(blocks, values?, scales?, dst?)?)
     }
 
     unsafe fn upload(&self, src: RawSource<'_>, dst: OnDevice<'_>, how: &Conversion) -> Result<()> {
