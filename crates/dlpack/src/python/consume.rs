@@ -1,10 +1,9 @@
 //! Asking a Python object for its tensor.
 
 use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
-use pyo3::{IntoPyObjectExt, ffi, intern};
 
 use super::offers::Offers;
 use crate::abi::{DLDataTypeCode, DLDevice, DLDeviceType, DLPackVersion};
@@ -52,39 +51,6 @@ impl ImportOptions {
     }
 }
 
-/// `object.__dlpack__(max_version=…)`, with no bound method, tuple or dictionary made on the way.
-#[cfg(unix)]
-#[inline]
-fn call_with_version<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    unsafe extern "C" {
-        // Every CPython since 3.9 exports it, though it joined the stable ABI only in 3.12.
-        fn PyObject_VectorcallMethod(
-            name: *mut ffi::PyObject,
-            arguments: *const *mut ffi::PyObject,
-            count: usize,
-            keywords: *mut ffi::PyObject,
-        ) -> *mut ffi::PyObject;
-    }
-    static CONSTANTS: PyOnceLock<[Py<PyAny>; 3]> = PyOnceLock::new();
-    let py = object.py();
-    let [method, keywords, version] = CONSTANTS.get_or_try_init(py, || -> PyResult<_> {
-        let DLPackVersion { major, minor } = DLPackVersion::CURRENT;
-        let names = (
-            intern!(py, "__dlpack__").into_py_any(py)?,
-            (intern!(py, "max_version"),).into_py_any(py)?,
-        );
-        Ok([names.0, names.1, (major, minor).into_py_any(py)?])
-    })?;
-    let arguments = [object.as_ptr(), version.as_ptr()];
-    // SAFETY: one positional argument, the receiver, and then a value for the one keyword.
-    unsafe {
-        Bound::from_owned_ptr_or_err(
-            py,
-            PyObject_VectorcallMethod(method.as_ptr(), arguments.as_ptr(), 1, keywords.as_ptr()),
-        )
-    }
-}
-
 #[inline]
 fn call_dlpack<'py>(
     object: &Bound<'py, PyAny>,
@@ -92,12 +58,7 @@ fn call_dlpack<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, name) = (object.py(), intern!(object.py(), "__dlpack__"));
     let call = |versioned| object.call_method(name, (), Some(&options.keywords(py, versioned)?));
-    let answer = match options == ImportOptions::default() {
-        #[cfg(unix)]
-        true => call_with_version(object),
-        _ => call(true),
-    };
-    match answer {
+    match call(true) {
         Err(error) if error.is_instance_of::<PyTypeError>(py) => call(false),
         Err(_) if !object.hasattr(name)? => {
             Err(PyTypeError::new_err(format!("{} has no __dlpack__ method", object.get_type())))
