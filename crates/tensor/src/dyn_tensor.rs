@@ -235,9 +235,7 @@ impl DynTensor {
         dtype: DType,
         conversion: &Conversion,
     ) -> Result<Self> {
-        let own = self.memory().home();
-        let home = if own.clone().device() == *device { own } else { device.into() };
-        Self::copy_of(&self.view(), home, Order::RowMajor, dtype, conversion)
+        self.view().convert_on(device, dtype, conversion)
     }
 
     /// The same bytes as another type. A change of size changes the length of the last axis.

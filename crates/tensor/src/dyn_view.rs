@@ -2,14 +2,14 @@
 
 use restride_copy::{Conversion, Encoding, RawDestination, RawSource};
 use restride_dtype::{DType, Element, Scalar};
-use restride_layout::{Layout, LayoutError, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
+use restride_layout::{Layout, LayoutError, LayoutOps, LayoutSlot, Order, RepeatOps, RepeatSlot};
 use restride_view::{View, ViewMut};
 
 use crate::backend::OnDevice;
 use crate::error::check_dtype;
 use crate::memory::Memory;
 use crate::transfer::transfer;
-use crate::{Device, Result, TensorOps};
+use crate::{Device, DynTensor, Result, TensorOps};
 
 /// One side of a copy, as an engine takes it.
 pub(crate) enum Side<'a, Raw> {
@@ -107,8 +107,23 @@ impl DynView<'_> {
     }
 
     /// Where the elements live.
+    #[inline]
     pub fn device(&self) -> Device {
-        self.memory.home().device()
+        self.memory.buffer().map_or(Device::Cpu, |buffer| buffer.device())
+    }
+
+    /// A new row-major tensor of `dtype` on `device`, converted on its way there.
+    ///
+    /// # Errors
+    /// If the conversion is refused, the device has no room, or the transfer fails.
+    pub fn convert_on(
+        &self,
+        device: &Device,
+        dtype: DType,
+        conversion: &Conversion,
+    ) -> Result<DynTensor> {
+        let home = if self.device() == *device { self.memory.home() } else { device.into() };
+        DynTensor::copy_of(self, home, Order::RowMajor, dtype, conversion)
     }
 
     /// The view with each broadcast axis cut to one index.
@@ -133,7 +148,7 @@ impl DynView<'_> {
     }
 
     /// A copy of the elements, if writing `dst` could change them.
-    pub(crate) fn rescued_from(&self, dst: &DynViewMut<'_>) -> Result<Option<crate::DynTensor>> {
+    pub(crate) fn rescued_from(&self, dst: &DynViewMut<'_>) -> Result<Option<DynTensor>> {
         self.meets(&dst.0).then(|| self.to_tensor()).transpose()
     }
 
@@ -141,8 +156,7 @@ impl DynView<'_> {
     #[cfg(any(feature = "safetensors", feature = "serde"))]
     pub(crate) fn to_le_bytes(&self, dtype: DType) -> Result<crate::Tensor<u8>> {
         const { assert!(cfg!(target_endian = "little"), "stored tensors are little-endian") };
-        let (home, order) = (crate::memory::Home::Host(None), restride_layout::Order::RowMajor);
-        let copy = crate::DynTensor::copy_of(self, home, order, dtype, &Conversion::plain())?;
+        let copy = self.convert_on(&Device::Cpu, dtype, &Conversion::plain())?;
         copy.reshape([-1])?.reinterpret(DType::U8)?.try_into()
     }
 

@@ -1,105 +1,130 @@
-//! Converts a safetensors model: transposes the matrices whose names match, and casts the floats.
+//! Converts a safetensors model: casts, transposes, quantises and dequantises its weights.
 //!
 //!     cargo run --release --features safetensors --example convert_weights -- \
-//!         model.safetensors out.safetensors bfloat16 '*.c_*.weight'
+//!         model.safetensors.index.json out bfloat16 --quantize '*_proj.weight'
 //!
-//! The input is mapped, and the output is written one tensor at a time.
+//! The input is mapped, and the output is written one tensor at a time. `options.rs` has the usage.
 
-use std::path::Path;
+mod model;
+mod options;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
-use indicatif::ProgressBar;
-use restride::dtype::Kind;
-use restride::prelude::*;
-use restride::safetensors::{Archive, Writer};
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use restride::DType;
+use restride::safetensors::Draft;
+use serde_json::{Value, json};
+
+use crate::model::{BLOCK_KEY, Model, Reader};
+use crate::options::Options;
+use crate::step::Step;
 
 fn main() -> ExitCode {
-    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    let run = || {
-        let [input, output, dtype, patterns @ ..] = &arguments[..] else {
-            bail!(
-                "usage: convert_weights INPUT OUTPUT DTYPE [PATTERN]..., where * in a pattern matches anything"
-            );
-        };
-        let patterns: Vec<_> =
-            patterns.iter().map(|pattern| pattern.to_string_lossy().into_owned()).collect();
-        convert(input.as_ref(), output.as_ref(), dtype.to_string_lossy().parse()?, &patterns)
-    };
-    run().map_or_else(
-        |error| {
-            eprintln!("error: {error}");
+    match Options::parse(std::env::args_os().skip(1)).and_then(|options| convert(&options)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
             ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
-}
-
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
-    name.strip_prefix(head).is_some_and(|name| {
-        (0..=name.len()).filter_map(|i| name.get(i..)).any(|tail| matches(rest, tail))
-    })
-}
-
-fn convert(input: &Path, output: &Path, dtype: DType, patterns: &[String]) -> Result<()> {
-    let start = Instant::now();
-    // SAFETY: we never write the input, and trust that nothing else does while we run.
-    let model = unsafe { Archive::open(input) }?;
-    ensure!(
-        output.canonicalize().ok() != Some(input.canonicalize()?),
-        "the output would replace the input"
-    );
-
-    let (mut writer, mut transposed) = (Writer::new(), 0);
-    model.metadata().iter().for_each(|(key, value)| writer.insert_metadata(key, value));
-    for (name, tensor) in model.iter() {
-        let turn = tensor.rank() == 2 && patterns.iter().any(|pattern| matches(pattern, name));
-        let stored = if tensor.dtype().kind() == Kind::Float { dtype } else { tensor.dtype() };
-        writer.insert(name, if turn { tensor.view().transpose() } else { tensor.view() }, stored);
-        transposed += usize::from(turn);
+        }
     }
-    ensure!(patterns.is_empty() || transposed > 0, "no matrix matches {patterns:?}");
+}
 
-    let progress = ProgressBar::new(model.iter().len() as u64);
-    let saved = writer.save_with_progress(output, |_| progress.inc(1));
-    progress.finish_and_clear();
-    saved?;
+fn bytes(shape: &[usize], dtype: DType) -> u64 {
+    shape.iter().fold(dtype.size() as u64, |bytes, &len| bytes.saturating_mul(len as u64))
+}
+
+fn convert(options: &Options) -> Result<()> {
+    let start = Instant::now();
+    let model = Model::open(&options.input)?;
+    let steps = step::plan(&model, options)?;
+    let output_of = |input: &Path| -> Result<PathBuf> {
+        let output = match (&model.index, input.file_name()) {
+            (Some(_), Some(name)) => options.output.join(name),
+            _ => options.output.clone(),
+        };
+        let is_input = output.canonicalize().ok() == Some(input.canonicalize()?);
+        ensure!(!is_input, "the output would replace the input");
+        Ok(output)
+    };
+    let outputs =
+        model.shards.iter().map(|shard| output_of(&shard.path)).collect::<Result<Vec<_>>>()?;
+    if model.index.is_some() {
+        std::fs::create_dir_all(&options.output).context(options.output.display().to_string())?;
+    }
+
+    let weight = |step: &Step<'_>| bytes(&step.entry.shape, step.entry.dtype);
+    let progress = ProgressBar::new(steps.iter().map(weight).sum())
+        .with_style(ProgressStyle::with_template(
+            "{bar:30} {bytes}/{total_bytes} {eta} {wide_msg}",
+        )?)
+        .with_finish(ProgressFinish::AndClear);
+    let mut reader = Reader::new(&model);
+    let mut drafts = Vec::new();
+    for (shard, output) in outputs.iter().enumerate() {
+        let steps = Vec::from_iter(steps.iter().filter(|step| step.entry.shard == shard));
+        let mut metadata = model.shards[shard].metadata.clone();
+        metadata.remove(BLOCK_KEY);
+        if steps.iter().any(|step| step.quantizes) {
+            metadata.insert(BLOCK_KEY.into(), format!("{}x{}", options.block[0], options.block[1]));
+        }
+        let results = steps.iter().flat_map(|step| &step.results);
+        let results = results.map(|(name, shape, dtype)| (&name[..], &shape[..], *dtype));
+        let mut draft = Draft::create(output, results, &metadata)?;
+        for step in steps {
+            progress.set_message(step.name.to_owned());
+            step.run(&mut reader, options, &mut draft).context(step.name.to_owned())?;
+            progress.inc(weight(step));
+        }
+        drafts.push(draft);
+    }
+    // No shard appears until all are written, and the index comes last.
+    drafts.into_iter().try_for_each(Draft::finish)?;
+    if let Some(index) = &model.index {
+        write_index(&output_of(&options.input)?, index, &steps, &outputs)?;
+    }
+    drop(progress);
+
+    let count = |is_one: fn(&Step<'_>) -> bool| steps.iter().filter(|step| is_one(step)).count();
     println!(
-        "wrote {} tensors, {transposed} transposed, in {:.3} s",
-        model.iter().len(),
+        "wrote {} tensors, {} transposed, {} quantised, {} dequantised, in {:.3} s",
+        steps.len(),
+        count(|step| step.transposes),
+        count(|step| step.quantizes),
+        count(|step| step.scales.is_some()),
         start.elapsed().as_secs_f64()
     );
     Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_model_is_converted_whole_or_not_at_all() -> Result<()> {
-        let folder = tempfile::tempdir()?;
-        let [input, output] = ["in", "out"].map(|name| folder.path().join(name));
-        let (matrix, mut writer) =
-            (View::new(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?, Writer::new());
-        writer.insert("h.0.weight", matrix.clone(), DType::F32);
-        writer.insert("embedding", matrix.clone(), DType::F32);
-        writer.insert("ids", matrix, DType::I64);
-        writer.save(&input)?;
-        let (before, patterns) = (std::fs::read(&input)?, ["h.*.weight".to_owned()]);
-
-        assert!(convert(&input, &input, DType::F16, &patterns).is_err());
-        assert!(convert(&input, &output, DType::F8E5M2, &patterns).is_err());
-        assert_eq!((std::fs::read_dir(&folder)?.count(), std::fs::read(&input)?), (1, before));
-
-        convert(&input, &output, DType::Bf16, &patterns)?;
-        // SAFETY: the file is ours.
-        let model = unsafe { Archive::open(&output) }?;
-        let found: Vec<_> =
-            model.iter().map(|(_, t)| (t.dtype(), t.to_vec_as::<u8>().unwrap()[1])).collect();
-        assert_eq!(found, [(DType::Bf16, 2), (DType::Bf16, 4), (DType::I64, 2)]);
-        Ok(())
+/// Writes the input's index, with the tensors that there are now.
+fn write_index(path: &Path, old: &Value, steps: &[Step<'_>], shards: &[PathBuf]) -> Result<()> {
+    let mut files = serde_json::Map::new();
+    let mut total = 0;
+    for step in steps {
+        let file = shards[step.entry.shard].file_name().map(|name| name.to_string_lossy());
+        for (name, shape, dtype) in &step.results {
+            files.insert(name.clone(), json!(file));
+            total += bytes(shape, *dtype);
+        }
     }
+    let mut metadata = old["metadata"].as_object().cloned().unwrap_or_default();
+    metadata.insert("total_size".into(), total.into());
+    let mut index = old.clone();
+    index["metadata"] = metadata.into();
+    index["weight_map"] = files.into();
+
+    let folder = path.parent().unwrap_or(path);
+    let mut file =
+        tempfile::Builder::new().make_in(folder, |name| std::fs::File::create_new(name))?;
+    writeln!(file, "{index:#}")?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
 }
