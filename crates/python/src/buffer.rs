@@ -5,12 +5,14 @@ use std::ptr::{self, NonNull};
 
 use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
+use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
+use restride::ByteOrder;
 use restride::dtype::Kind;
 use restride::prelude::*;
-use restride::storage::Buffer;
 
-use crate::OrRaise;
+use crate::error::OrRaise;
+use crate::foreign::{Description, Foreign};
 use crate::tensor::Tensor;
 
 /// The `struct` format of a type, if it has one.
@@ -48,12 +50,6 @@ pub fn format(dtype: DType) -> Option<&'static CStr> {
 }
 
 fn parse_format(text: &str, size: usize) -> PyResult<DType> {
-    let foreign: &[char] = if cfg!(target_endian = "little") { &['>', '!'] } else { &['<'] };
-    if text.starts_with(foreign) && size > 1 {
-        return Err(PyBufferError::new_err(format!(
-            "the buffer format {text:?} has a foreign byte order"
-        )));
-    }
     let kind = match text.trim_start_matches(['@', '=', '<', '>', '!']) {
         "?" => Some(Kind::Bool),
         "B" | "H" | "I" | "L" | "Q" | "N" | "c" => Some(Kind::Unsigned),
@@ -73,10 +69,21 @@ fn parse_format(text: &str, size: usize) -> PyResult<DType> {
 }
 
 /// A view that an exporter has filled in. PyO3's own refuses rank 0.
+#[pyclass(frozen, module = "restride")]
 struct Held(NonNull<ffi::Py_buffer>);
 
-// SAFETY: the view is only released, on an attached thread.
+// SAFETY: the view is only read and released, on an attached thread.
 unsafe impl Send for Held {}
+// SAFETY: as above.
+unsafe impl Sync for Held {}
+
+#[pymethods]
+impl Held {
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        // SAFETY: `obj` is null or a reference that the view owns, which is what this `Option` is.
+        visit.call(unsafe { &*(&raw const (*self.0.as_ptr()).obj).cast::<Option<Py<PyAny>>>() })
+    }
+}
 
 impl Drop for Held {
     fn drop(&mut self) {
@@ -94,7 +101,7 @@ pub fn is_exporter(object: &Bound<'_, PyAny>) -> bool {
 }
 
 /// Views the memory of a buffer, without copying.
-pub fn import(object: &Bound<'_, PyAny>) -> PyResult<DynTensor> {
+pub fn import<'py>(object: &Bound<'py, PyAny>) -> PyResult<Foreign<'py>> {
     let held = Held(Box::leak(Box::new(ffi::Py_buffer::new())).into());
     // SAFETY: releasing an empty view does nothing. A filled one has `ndim` extents, and as many
     // strides unless it is contiguous.
@@ -112,37 +119,28 @@ pub fn import(object: &Bound<'_, PyAny>) -> PyResult<DynTensor> {
     };
     let dtype = parse_format(&text, view.itemsize as usize)?;
     let shape: Vec<_> = shape.into_iter().map(|len| len as usize).collect();
-    let layout = match strides {
-        None => Layout::row_major(&shape),
-        Some(strides)
-            if view.len > 0
-                && shape
-                    .iter()
-                    .zip(&strides)
-                    .any(|(&len, stride)| len > 1 && stride % view.itemsize != 0) =>
-        {
-            let message = format!(
-                "the byte strides {strides:?} are not multiples of the item size {}",
-                view.itemsize
-            );
-            return Err(PyBufferError::new_err(message));
+    let strides = match strides {
+        Some(strides) => strides,
+        None => {
+            let bytes = Layout::row_major([&shape[..], &[dtype.size()]].concat()).or_raise()?;
+            bytes.strides()[..shape.len()].to_vec()
         }
-        Some(strides) => Layout::from_strides(
-            &shape,
-            strides.iter().map(|stride| stride / view.itemsize).collect::<Vec<_>>(),
-        ),
     };
-    let layout = layout.or_raise()?;
-    let len = layout.span().end.checked_mul(dtype.size()).filter(|&len| len <= isize::MAX as usize);
-    let len = len.ok_or_else(|| {
-        PyBufferError::new_err(format!("a buffer of {layout:?} leaves the address space"))
-    })?;
-    let start = NonNull::new(view.buf.cast::<u8>().wrapping_sub(layout.offset() * dtype.size()));
+    let elements = Description {
+        first: view.buf.cast(),
+        shape: &shape,
+        strides: &strides,
+        dtype,
+        byte_order: match text.chars().next() {
+            Some('<') => ByteOrder::Little,
+            Some('>' | '!') => ByteOrder::Big,
+            _ => ByteOrder::NATIVE,
+        },
+        writable: view.readonly == 0,
+    };
+    let owner = Bound::new(object.py(), held)?.into_any();
     // SAFETY: the exporter vouches for its elements, which lie in one allocation, until the release.
-    let buffer = unsafe {
-        Buffer::from_raw_parts(start.unwrap_or(NonNull::dangling()), len, view.readonly == 0, held)
-    };
-    Ok(DynTensor::from_buffer(buffer, layout, dtype)?)
+    unsafe { Foreign::new(elements, owner) }
 }
 
 /// Fills in a view of a tensor.
@@ -159,7 +157,8 @@ pub unsafe fn export(
         view.write(ffi::Py_buffer::new());
         &mut *view
     };
-    let (tensor, inner) = (owner.get(), &owner.get().inner);
+    let tensor = owner.get();
+    let inner = tensor.elements();
     let wants = |flag: c_int| flags & flag == flag;
     let refuse = |reason: &str| {
         PyBufferError::new_err(format!(
@@ -168,11 +167,11 @@ pub unsafe fn export(
             inner.device()
         ))
     };
-    let (base, text) =
-        inner.base_ptr().zip(format(inner.dtype())).ok_or_else(|| refuse("has no buffer"))?;
+    let (first, text) =
+        tensor.first().zip(format(inner.dtype())).ok_or_else(|| refuse("has no buffer"))?;
     let (rows, columns) =
         (inner.is_contiguous(Order::RowMajor), inner.is_contiguous(Order::ColumnMajor));
-    if wants(ffi::PyBUF_WRITABLE) && !tensor.writable {
+    if wants(ffi::PyBUF_WRITABLE) && !tensor.is_writable() {
         return Err(refuse("is read-only"));
     }
     if (wants(ffi::PyBUF_C_CONTIGUOUS) || !wants(ffi::PyBUF_STRIDES)) && !rows
@@ -184,8 +183,8 @@ pub unsafe fn export(
     let size = inner.dtype().size();
     view.len =
         (inner.len() as isize).checked_mul(size as isize).ok_or_else(|| refuse("is too large"))?;
-    view.buf = base.wrapping_add(inner.layout().offset() * size).cast();
-    (view.itemsize, view.readonly) = (size as isize, (!tensor.writable).into());
+    view.buf = first.cast();
+    (view.itemsize, view.readonly) = (size as isize, (!tensor.is_writable()).into());
     view.ndim = if wants(ffi::PyBUF_ND) { inner.rank() as c_int } else { 1 };
 
     let mut axes: Box<Vec<isize>> = Box::new(
@@ -199,7 +198,7 @@ pub unsafe fn export(
         (given(ffi::PyBUF_ND, shape), given(ffi::PyBUF_STRIDES, shape.wrapping_add(inner.rank())));
     view.format = if wants(ffi::PyBUF_FORMAT) { text.as_ptr().cast_mut() } else { ptr::null_mut() };
     view.internal = Box::into_raw(axes).cast();
-    view.obj = owner.into_ptr();
+    view.obj = owner.clone().into_ptr();
     Ok(())
 }
 

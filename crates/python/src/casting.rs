@@ -1,55 +1,21 @@
-//! Dtype arguments, and NumPy's rules for which casts are allowed and what types promote to.
+//! NumPy's rules for which casts are allowed, and what types promote to.
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyType};
+use restride::DType;
 use restride::dtype::Kind;
-use restride::{Conversion, DType};
 
-use crate::OrRaise;
-use crate::operand::OneOrMany;
-
-/// A name, a Python or NumPy scalar type, or a NumPy, PyTorch or JAX dtype.
-#[derive(Clone, Copy)]
-pub struct DTypeArg(pub DType);
-
-impl FromPyObject<'_, '_> for DTypeArg {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let name = match object.cast::<PyType>() {
-            Ok(class) => class.name()?,
-            Err(_) => object
-                .cast::<PyString>()
-                .map_or_else(|_| object.str(), |name| Ok(name.to_owned()))?,
-        };
-        let name = name.to_cow()?;
-        let name = match name.trim_start_matches("torch.") {
-            "int" | "i8" => "int64",
-            "float" | "double" | "f8" => "float64",
-            "complex" | "c16" => "complex128",
-            "bool_" | "?" => "bool",
-            "half" | "f2" => "float16",
-            "single" | "f4" => "float32",
-            "c8" => "complex64",
-            "i1" => "int8",
-            "i2" => "int16",
-            "i4" => "int32",
-            "u1" => "uint8",
-            "u2" => "uint16",
-            "u4" => "uint32",
-            "u8" => "uint64",
-            name => name,
-        };
-        name.parse().map(Self).or_raise()
-    }
-}
-
-/// The order in which NumPy ranks kinds. `None` for float8, which casts only to itself.
+/// The order in which NumPy ranks kinds. `None` for float4 pairs, which cast only to themselves.
+#[inline]
 pub fn rank(dtype: DType) -> Option<usize> {
-    [Kind::Bool, Kind::Unsigned, Kind::Signed, Kind::Float, Kind::Complex]
-        .iter()
-        .position(|&kind| kind == dtype.kind())
+    Some(match dtype.kind() {
+        Kind::Bool => 0,
+        Kind::Unsigned => 1,
+        Kind::Signed => 2,
+        Kind::Float | Kind::Float8 => 3,
+        Kind::Complex => 4,
+        _ => return None,
+    })
 }
 
 fn is_safe(from: DType, to: DType) -> bool {
@@ -57,6 +23,8 @@ fn is_safe(from: DType, to: DType) -> bool {
     match (from.kind(), to.kind()) {
         _ if from == to => true,
         _ if rank(from).zip(rank(to)).is_none_or(|(from, to)| from > to) => false,
+        // It has no zero, and a wider range than float16.
+        _ if to == DType::F8E8M0Fnu || (from, to) == (DType::F8E8M0Fnu, DType::F16) => false,
         (Kind::Bool, _) => true,
         (Kind::Float, Kind::Complex) => part(to) >= from.size(),
         (Kind::Unsigned | Kind::Signed, Kind::Float | Kind::Complex) => {
@@ -68,6 +36,9 @@ fn is_safe(from: DType, to: DType) -> bool {
 
 /// The smallest type that all of `types` cast to safely.
 pub fn promote(types: &[DType]) -> PyResult<DType> {
+    if let [only] = types {
+        return Ok(*only);
+    }
     let common =
         DType::ALL.iter().copied().filter(|&to| types.iter().all(|&from| is_safe(from, to)));
     let best = common.min_by_key(|&to| (!types.contains(&to), rank(to), to.size()));
@@ -75,6 +46,7 @@ pub fn promote(types: &[DType]) -> PyResult<DType> {
 }
 
 /// Checks a cast against a `casting` argument.
+#[inline]
 pub fn check(casting: &str, from: DType, to: DType) -> PyResult<()> {
     let allowed = match casting {
         "no" | "equiv" => from == to,
@@ -90,34 +62,5 @@ pub fn check(casting: &str, from: DType, to: DType) -> PyResult<()> {
         Ok(())
     } else {
         Err(PyTypeError::new_err(format!("cannot cast {from} to {to} by the rule '{casting}'")))
-    }
-}
-
-pub type Factors = Option<OneOrMany<f64>>;
-
-/// The conversion that the arguments `casting`, `scale`, `bias` and `axis` ask for.
-pub fn conversion(
-    casting: &str,
-    scale: Factors,
-    bias: Factors,
-    axis: Option<isize>,
-) -> PyResult<Conversion> {
-    if scale.is_none() && bias.is_none() {
-        return Ok(if casting == "same_value" {
-            Conversion::checked()
-        } else {
-            Conversion::plain()
-        });
-    }
-    // Adding -0.0 changes nothing, where adding 0.0 would change the sign of a zero.
-    let (scales, biases) =
-        (scale.map_or(vec![1.0], |scale| scale.0), bias.map_or(vec![-0.0], |bias| bias.0));
-    match (axis, &scales[..], &biases[..]) {
-        _ if casting == "same_value" => {
-            Err(PyValueError::new_err("casting='same_value' takes no scale or bias"))
-        }
-        (Some(axis), ..) => Ok(Conversion::affine_along(axis, scales, biases)),
-        (None, &[scale], &[bias]) => Ok(Conversion::affine(scale, bias)),
-        _ => Err(PyValueError::new_err("several scales or biases need an axis")),
     }
 }

@@ -1,206 +1,117 @@
-//! Making tensors, and copying between them.
+//! Copies: into what is there, and into something new.
 
-use std::cmp::Reverse;
-
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use restride::copy::CopyError;
 use restride::prelude::*;
+use restride::{DynView, DynViewMut, Error};
 
-use crate::casting::{self, DTypeArg, Factors, rank};
-use crate::ndarray::Array;
-use crate::operand::{self, OneOrMany};
+use crate::arguments::axis_order;
+use crate::casting::{self, rank};
+use crate::conversion::{Factors, Keywords};
+use crate::error::OrRaise;
+use crate::lists::{coerce, number_type};
+use crate::opaque::Opaque;
+use crate::sharing::{destination, unwrapped};
 use crate::tensor::Tensor;
-use crate::threads::{DETACH_FROM, effort, run};
-use crate::{OrRaise, devices, values};
+use crate::threads::{DETACH_FROM, effort, effort_as, run};
 
-/// The axes of `tensor`, slowest first, in NumPy's order `C`, `F`, `A` or `K`.
-pub fn axis_order(tensor: &DynTensor, order: &str) -> PyResult<Vec<usize>> {
-    let mut axes: Vec<_> = (0..tensor.rank()).collect();
-    let (rows, columns) =
-        (tensor.is_contiguous(Order::RowMajor), tensor.is_contiguous(Order::ColumnMajor));
-    match order {
-        "C" => {}
-        "A" | "K" if rows => {}
-        "F" => axes.reverse(),
-        "A" | "K" if columns => axes.reverse(),
-        "A" => {}
-        "K" => axes.sort_by_key(|&axis| Reverse(tensor.strides()[axis].unsigned_abs())),
-        _ => {
-            return Err(PyValueError::new_err(format!(
-                "order must be 'C', 'F', 'A' or 'K', not {order:?}"
-            )));
-        }
+/// An `out` argument.
+pub type Out<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
+
+/// Writes into `out` and returns it, or returns a new tensor.
+pub fn deliver<'py>(
+    py: Python<'py>,
+    out: Out<'_, 'py>,
+    effort: usize,
+    into: impl FnOnce(DynViewMut<'_>) -> restride::Result<()> + Send,
+    new: impl FnOnce() -> restride::Result<DynTensor> + Send,
+) -> PyResult<Bound<'py, PyAny>> {
+    match out {
+        Some(out) => destination(out)?.write(py, effort, into).map(|()| out.clone()),
+        None => Ok(Bound::new(py, make(py, effort, new)?)?.into_any()),
     }
-    Ok(axes)
 }
 
-/// Whether a tensor would do, uncopied, for an `order` argument.
-pub fn has_order(tensor: &DynTensor, order: &str) -> bool {
-    let (rows, columns) =
-        (tensor.is_contiguous(Order::RowMajor), tensor.is_contiguous(Order::ColumnMajor));
-    matches!((order, rows, columns), ("K" | "A", ..) | ("C", true, _) | ("F", _, true))
-}
-
-/// A converted copy, with its axes laid out in `order`. `conversion` is told where each axis goes.
-pub fn copy(
+/// The new tensor that an operation of this effort gives.
+pub fn make(
     py: Python<'_>,
-    src: &DynTensor,
-    dtype: DType,
-    order: &str,
-    conversion: impl FnOnce(&[usize]) -> PyResult<Conversion>,
+    effort: usize,
+    new: impl FnOnce() -> restride::Result<DynTensor> + Send,
 ) -> PyResult<Tensor> {
-    copy_to(py, src, &src.device(), dtype, order, conversion)
+    Tensor::new(run(py, effort, new).or_raise()?)
 }
 
-/// As [`copy`], on any device.
-fn copy_to(
+/// A copy on the same device, with its axes laid out in `order`.
+pub fn copy(py: Python<'_>, src: DynView<'_>, order: &str) -> PyResult<Tensor> {
+    convert(py, &src, &src.device(), src.dtype(), order, &Conversion::plain())
+}
+
+/// A converted copy on any device, with its axes laid out in `order`.
+pub fn convert(
     py: Python<'_>,
-    src: &DynTensor,
+    src: &DynView<'_>,
     device: &Device,
     dtype: DType,
     order: &str,
-    conversion: impl FnOnce(&[usize]) -> PyResult<Conversion>,
+    conversion: &Conversion,
 ) -> PyResult<Tensor> {
-    let axes = axis_order(src, order)?;
+    let effort = effort_as(src, dtype).max(if *device == Device::Cpu { 0 } else { DETACH_FROM });
+    if order == "C" {
+        return make(py, effort, || src.convert_on(device, dtype, conversion));
+    }
+    let axes = axis_order(src.layout(), order)?;
     let mut back: Vec<_> = (0..axes.len()).collect();
     back.sort_by_key(|&place| axes[place]);
-    let (conversion, src) = (conversion(&back)?, src.clone().permute(&axes).or_raise()?);
-    let effort = effort(&src).max(if *device == Device::Cpu { 0 } else { DETACH_FROM });
-    let mut copy = run(py, effort, || src.convert_on(device, dtype, &conversion));
-    if let Err(restride::Error::Copy(restride::copy::CopyError::ValueChanged { index, .. })) =
-        &mut copy
-    {
-        *index = back.iter().map(|&place| index[place]).collect();
-    }
-    Tensor::new(copy?.permute(back).or_raise()?)
-}
-
-pub fn plain(_: &[usize]) -> PyResult<Conversion> {
-    Ok(Conversion::plain())
-}
-
-/// Return a tensor of any tensor-like object, sharing its memory unless a copy is needed or asked for.
-#[pyfunction]
-#[pyo3(signature = (a, dtype=None, order=None, *, device=None, copy=None))]
-pub fn asarray(
-    a: &Bound<'_, PyAny>,
-    dtype: Option<DTypeArg>,
-    order: Option<&str>,
-    device: Option<&str>,
-    copy: Option<bool>,
-) -> PyResult<Tensor> {
-    let source = operand::coerce(a, dtype.map(|dtype| dtype.0))?;
-    let (dtype, order) =
-        (dtype.map_or(source.inner.dtype(), |dtype| dtype.0), order.unwrap_or("K"));
-    let device =
-        device.map_or(Ok(source.inner.device()), |name| devices::beside(name, &source.inner))?;
-    let fits = dtype == source.inner.dtype()
-        && has_order(&source.inner, order)
-        && device == source.inner.device();
-    match copy {
-        Some(false) if !fits || values::is_literal(a) => {
-            Err(PyValueError::new_err("this needs a copy, but copy=False"))
+    make(py, effort, || {
+        let conversion = conversion.for_view(src.shape(), |all| all.permute(&axes))?;
+        let mut copy = src.clone().permute(&axes)?.convert_on(device, dtype, &conversion);
+        if let Err(Error::Copy(CopyError::ValueChanged { index, .. })) = &mut copy {
+            *index = back.iter().map(|&place| index[place]).collect();
         }
-        None | Some(false) if fits => source.kept(a.py()),
-        _ => copy_to(a.py(), &source.inner, &device, dtype, order, plain),
-    }
+        Ok(copy?.permute(back)?)
+    })
 }
 
-/// Return a row-major tensor of at least one axis, copying only if need be.
-#[pyfunction]
-#[pyo3(signature = (a, dtype=None))]
-pub fn ascontiguousarray(a: &Bound<'_, PyAny>, dtype: Option<DTypeArg>) -> PyResult<Tensor> {
-    asarray(a, dtype, Some("C"), None, None)?
-        .derive(|view| if view.rank() == 0 { view.unsqueeze(0) } else { Ok(view) })
+/// The tensor on a device, copied unless it is there.
+pub fn moved(py: Python<'_>, tensor: &Tensor, device: &Device) -> PyResult<Tensor> {
+    if tensor.home() == *device {
+        return Ok(tensor.clone());
+    }
+    convert(py, &tensor.elements(), device, tensor.element_type(), "C", &Conversion::plain())
 }
 
 /// Copy `src` into `dst`, broadcasting and converting it. The two may overlap.
 ///
 /// `casting="same_value"` refuses a cast that would change a value. `scale` and `bias` store
-/// `src * scale + bias` in the same pass: each is one number, or one for each index of `axis`.
+/// `src * scale + bias` in the same pass: each is a number, a list along `axis`, or an array that
+/// broadcasts. `rounding="nearest"` rounds floats to integers, and `saturate` clamps to the range.
 #[pyfunction]
-#[pyo3(signature = (dst, src, casting="same_kind", *, scale=None, bias=None, axis=None))]
+#[pyo3(signature = (dst, src, casting="same_kind", *, scale=None, bias=None, axis=None, rounding=None, saturate=false))]
+#[allow(clippy::too_many_arguments, reason = "Python's keywords")]
 pub fn copyto(
     dst: &Bound<'_, PyAny>,
     src: &Bound<'_, PyAny>,
     casting: &str,
-    scale: Factors,
-    bias: Factors,
+    scale: Option<Factors>,
+    bias: Option<Factors>,
     axis: Option<isize>,
+    rounding: Option<&str>,
+    saturate: bool,
 ) -> PyResult<()> {
     let py = dst.py();
-    if let Some(dst) = Array::borrow(dst).filter(|dst| dst.is_writable)
-        && let Some(src) = Array::borrow(src)
-    {
-        let conversion = casting::conversion(casting, scale, bias, axis)?;
-        casting::check(casting, src.dtype(), dst.dtype())?;
-        return dst.convert_from(py, &src, &conversion);
+    let conversion = Keywords { scale, bias, axis, rounding, saturate }.conversion(casting)?;
+    let is_plain = conversion == Conversion::plain();
+    if let Some(dst) = Opaque::of(dst)?.filter(|_| is_plain || casting == "same_value") {
+        casting::check(casting, DType::U8, DType::U8)?;
+        return dst.write(&[dst.alike(&unwrapped(src)?)?], |mut dst, src| dst.copy_from(&src[0]));
     }
-    let dst = operand::destination(dst)?;
-    let (to, conversion) = (dst.inner.dtype(), casting::conversion(casting, scale, bias, axis)?);
+    let dst = destination(dst)?;
     // As in NumPy, a Python number takes the destination's type if that is of its kind or wider.
-    let weak = values::number_type(src).filter(|_| conversion == Conversion::plain());
-    let weak = weak
-        .is_some_and(|from| rank(if from == DType::I64 { DType::U8 } else { from }) <= rank(to));
-    let src = operand::coerce(src, weak.then_some(to))?.inner;
-    casting::check(casting, src.dtype(), to)?;
+    let is_weak = number_type(src).is_some_and(|from| {
+        is_plain && rank(if from == DType::I64 { DType::U8 } else { from }) <= rank(dst.dtype())
+    });
+    let src = coerce(src, is_weak.then_some(dst.dtype()))?;
+    casting::check(casting, src.dtype(), dst.dtype())?;
+    let src = src.view();
     dst.write(py, effort(&src), |mut dst| dst.convert_from(&src, &conversion))
-}
-
-fn blank(
-    shape: &OneOrMany<isize>,
-    dtype: DType,
-    order: &str,
-    device: Option<&str>,
-) -> PyResult<Tensor> {
-    let (mut shape, device) = (shape.shape()?, devices::named(device)?);
-    match order {
-        "C" => Tensor::new(DynTensor::zeros_on(shape, dtype, &device)?),
-        "F" => {
-            shape.reverse();
-            Tensor::new(DynTensor::zeros_on(shape, dtype, &device)?.transpose())
-        }
-        _ => Err(PyValueError::new_err(format!("order must be 'C' or 'F', not {order:?}"))),
-    }
-}
-
-/// Return a new tensor of zeros. Large ones cost nothing until they are touched.
-#[pyfunction]
-#[pyo3(signature = (shape, dtype=None, order="C", *, device=None))]
-pub fn zeros(
-    shape: OneOrMany<isize>,
-    dtype: Option<DTypeArg>,
-    order: &str,
-    device: Option<&str>,
-) -> PyResult<Tensor> {
-    blank(&shape, dtype.map_or(DType::F64, |dtype| dtype.0), order, device)
-}
-
-/// Return a new tensor to be overwritten. It never shows old memory.
-#[pyfunction]
-#[pyo3(signature = (shape, dtype=None, order="C", *, device=None))]
-pub fn empty(
-    shape: OneOrMany<isize>,
-    dtype: Option<DTypeArg>,
-    order: &str,
-    device: Option<&str>,
-) -> PyResult<Tensor> {
-    zeros(shape, dtype, order, device)
-}
-
-/// Return a new tensor filled with a value, which may be any tensor that broadcasts.
-#[pyfunction]
-#[pyo3(signature = (shape, fill_value, dtype=None, order="C", *, device=None))]
-pub fn full(
-    shape: OneOrMany<isize>,
-    fill_value: &Bound<'_, PyAny>,
-    dtype: Option<DTypeArg>,
-    order: &str,
-    device: Option<&str>,
-) -> PyResult<Tensor> {
-    let dtype = dtype.map(|dtype| dtype.0);
-    let value = operand::coerce(fill_value, dtype)?.inner;
-    let tensor = blank(&shape, dtype.unwrap_or(value.dtype()), order, device)?;
-    tensor.write(fill_value.py(), 0, |mut dst| dst.cast_from(&value))?;
-    Ok(tensor)
 }

@@ -26,10 +26,9 @@ pub fn named(name: Option<&str>) -> PyResult<Device> {
     })
 }
 
-/// The device of this name, which is the tensor's own if that has the name. An imported OpenCL
+/// The device of this name, which is a tensor's `own` if that has the name. An imported OpenCL
 /// tensor lives in its producer's context, and not in the one that the name would open.
-pub fn beside(name: &str, tensor: &DynTensor) -> PyResult<Device> {
-    let own = tensor.device();
+pub fn beside(name: &str, own: Device) -> PyResult<Device> {
     let own_name = own.to_string();
     let is_own = own_name == name || own_name.strip_suffix(":0") == Some(name);
     if is_own { Ok(own) } else { named(Some(name)) }

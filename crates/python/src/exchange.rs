@@ -7,6 +7,7 @@ use restride::dlpack::python::{ExchangeType, ImportOptions, Producer, import};
 use restride::dlpack::{DlpackError, Imported, Managed};
 use restride::prelude::*;
 
+use crate::numpy::Array;
 use crate::tensor::Tensor;
 use crate::threads::{effort, run};
 use crate::{copying, devices};
@@ -23,48 +24,52 @@ pub fn from_dlpack(
 ) -> PyResult<Tensor> {
     let (py, mut options) = (x.py(), ImportOptions::default());
     if device.is_none() && copy.is_none() {
-        return Tensor::lent_by(x, import(x, options)?)?.kept(py);
+        return match Array::of(x).map(|array| array.elements()) {
+            Some(Ok(elements)) if elements.is_native() => Tensor::of_foreign(&elements),
+            _ => Tensor::lent_by(x, import(x, options)?)?.kept(py),
+        };
     }
     options = if copy == Some(false) { options.with_copy(false) } else { options };
     options = if device == Some("cpu") { options.with_device(DLDevice::CPU) } else { options };
     let tensor = Tensor::lent_by(x, import(x, options)?)?;
-    let device = device.map(|name| devices::beside(name, &tensor.inner)).transpose()?;
-    match (device.filter(|device| *device != tensor.inner.device()), copy) {
+    let device = device.map(|name| devices::beside(name, tensor.home())).transpose()?;
+    match (device.filter(|device| *device != tensor.home()), copy) {
         (Some(device), Some(false)) => {
             Err(PyBufferError::new_err(format!("reaching {device} takes a copy, but copy=False")))
         }
-        (Some(device), _) => tensor.moved(py, &device),
-        (None, Some(true)) => {
-            copying::copy(py, &tensor.inner, tensor.inner.dtype(), "C", copying::plain)
-        }
+        (Some(device), _) => copying::moved(py, &tensor, &device),
+        (None, Some(true)) => copying::copy(py, tensor.elements(), "C"),
         (None, _) => tensor.kept(py),
     }
 }
 
 impl Producer for Tensor {
     fn device(&self) -> DLDevice {
-        self.inner.dlpack_device()
+        self.dlpack_device()
     }
 
     fn share(&self, py: Python<'_>) -> PyResult<Managed> {
-        let export = || match self.writable {
-            true => self.inner.clone().into_dlpack(),
-            false => self.inner.to_dlpack_read_only(),
+        let tensor = self.standalone(py)?;
+        let export = || match self.is_writable() {
+            true => tensor.into_dlpack(),
+            false => tensor.to_dlpack_read_only(),
         };
         // On a device, it waits.
-        Ok(if self.inner.base_ptr().is_some() { export() } else { py.detach(export) }?)
+        Ok(if self.first().is_some() { export() } else { py.detach(export) }?)
     }
 
     unsafe fn share_on(&self, py: Python<'_>, stream: isize) -> PyResult<Managed> {
-        match self.writable == self.inner.is_writable() {
+        let tensor = self.standalone(py)?;
+        match self.is_writable() == tensor.is_writable() {
             // SAFETY: the caller's contract.
-            true => Ok(unsafe { self.inner.clone().into_dlpack_on(stream) }?),
+            true => Ok(unsafe { tensor.into_dlpack_on(stream) }?),
             false => self.share(py),
         }
     }
 
     fn copy_to(&self, py: Python<'_>, device: DLDevice) -> PyResult<Managed> {
-        Ok(run(py, effort(&self.inner), || self.inner.to_dlpack_copy(device))?)
+        let tensor = self.standalone(py)?;
+        Ok(run(py, effort(&tensor.view()), || tensor.to_dlpack_copy(device))?)
     }
 }
 
@@ -72,7 +77,7 @@ impl Producer for Tensor {
 unsafe impl ExchangeType for Tensor {
     fn export(object: &Bound<'_, PyAny>) -> PyResult<Managed> {
         let tensor = object.cast::<Self>()?.get();
-        match tensor.device().device_type {
+        match tensor.dlpack_device().device_type {
             // SAFETY: 1 is the default stream.
             DLDeviceType::CUDA => unsafe { tensor.share_on(object.py(), 1) },
             _ => tensor.share(object.py()),

@@ -1,52 +1,67 @@
 //! The extension module `restride._restride`: NumPy's arguments in, restride's calls out.
+//!
+//! An object becomes an operand, an operation runs, and its result becomes an object. A module
+//! imports only from its own group below, and from those above it.
 
-mod buffer;
-mod casting;
-mod copying;
-mod devices;
-mod exchange;
-mod indexing;
-mod moving;
-mod ndarray;
-mod operand;
-mod pickle;
-mod tensor;
+// Python's own ways.
+mod arguments;
+mod error;
+mod memo;
 mod threads;
-mod values;
+
+// Types, devices and memory.
+mod casting;
+mod devices;
+mod foreign;
+mod tensor;
+
+// From objects to operands.
+mod buffer;
+mod conversion;
+mod dtypes;
+mod indexing;
+mod lists;
+mod numpy;
+mod opaque;
+mod operand;
+mod sharing;
+
+// From results to objects.
+mod frameworks;
+mod numbers;
+
+// Operations.
+mod copying;
+mod exchange;
+mod joining;
+mod making;
+mod moving;
+mod pickle;
+mod quantizing;
+mod rearranging;
+mod safetensors;
 mod views;
 
+// The members of `Tensor`.
+mod methods;
+
 use pyo3::prelude::*;
-
-/// The result of any restride call, as Python's.
-trait OrRaise<T> {
-    fn or_raise(self) -> PyResult<T>;
-}
-
-impl<T, E: Into<restride::Error>> OrRaise<T> for Result<T, E> {
-    fn or_raise(self) -> PyResult<T> {
-        self.map_err(|error| match error.into() {
-            error @ restride::Error::Layout(restride::layout::LayoutError::AxisOutOfRange {
-                ..
-            }) => Python::attach(|py| {
-                let class = py.import("restride")?.getattr("AxisError")?;
-                Ok(PyErr::from_value(class.call1((error.to_string(),))?))
-            })
-            .unwrap_or_else(|failure: PyErr| failure),
-            error => error.into(),
-        })
-    }
-}
 
 // Capsules and the thread pool rely on the GIL.
 #[pymodule(gil_used = true)]
 mod _restride {
     #[pymodule_export]
     use crate::{
-        copying::{asarray, ascontiguousarray, copyto, empty, full, zeros},
+        copying::copyto,
         devices::devices,
         exchange::from_dlpack,
-        moving::{concatenate, pad, put_along_axis, stack, take, take_along_axis},
+        joining::{concatenate, stack},
+        making::{asarray, ascontiguousarray, empty, full, zeros},
+        moving::{pad, put_along_axis, repeat, roll, take, take_along_axis, tile},
         pickle::_unpickle,
+        quantizing::{dequantize, quantize},
+        rearranging::{contiguous, rearrange},
+        safetensors::{_load_file, _save_file},
         tensor::Tensor,
         threads::{get_num_threads, set_num_threads},
         views::{broadcast_to, expand_dims, flip, moveaxis, sliding_window_view},

@@ -1,35 +1,39 @@
-//! NumPy arrays, read where they lie. A small copy cannot afford to export both of its sides.
+//! NumPy's arrays, scalars and dtypes, read where they lie. NumPy is never imported for this.
+//!
+//! An export would cost more than a small copy, and could not describe another byte order, a field
+//! of records, or the types that `ml_dtypes` adds.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_long};
 
+use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyType};
 use pyo3::{ffi, intern};
-use restride::copy::{RawDestination, RawSource, copy_raw};
-use restride::prelude::*;
+use restride::dtype::Kind;
+use restride::{ByteOrder, DType};
 
-use crate::OrRaise;
-use crate::threads::run;
+use crate::foreign::{Description, Foreign};
+use crate::memo::Memo;
 
 /// The start of an array object. Compiled extensions read it directly, so it is fixed in NumPy 1 and 2.
 #[repr(C)]
-struct Object {
+struct ArrayObject {
     header: ffi::PyObject,
     data: *mut u8,
     rank: c_int,
     shape: *const usize,
     strides: *const isize,
     base: *mut ffi::PyObject,
-    descriptor: *const Descriptor,
+    descriptor: *mut ffi::PyObject,
     flags: c_int,
 }
 
 /// The start of a dtype object, likewise.
 #[repr(C)]
-struct Descriptor {
+struct DescriptorObject {
     header: ffi::PyObject,
-    scalar_type: *mut ffi::PyTypeObject,
+    scalar_type: *mut ffi::PyObject,
     kind: c_char,
     code: c_char,
     byte_order: u8,
@@ -40,118 +44,250 @@ struct Descriptor {
 const WRITEABLE: c_int = 0x400;
 /// Set on the results of `broadcast_arrays`, which NumPy itself is unwilling to write.
 const WARNS_ON_WRITE: c_int = 1 << 31;
-/// Arrays of higher rank take the usual way.
-const MOST_AXES: usize = 8;
+/// The number of records, and of raw bytes.
+const VOID: c_int = 20;
+/// The numbers that NumPy gives to the types of other packages.
+const REGISTERED: std::ops::Range<c_int> = 256..2048;
 
-/// Whether the object is exactly a `numpy.ndarray`. This never imports NumPy.
-fn is_array(object: &Bound<'_, PyAny>) -> bool {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    let py = object.py();
-    let find = || {
-        // SAFETY: the thread is attached, and the dictionary of modules is borrowed from Python.
-        let modules = unsafe { Bound::from_borrowed_ptr(py, ffi::PyImport_GetModuleDict()) };
-        let numpy = modules.cast::<PyDict>().ok()?.get_item(intern!(py, "numpy")).ok()??;
-        let class = numpy.getattr(intern!(py, "ndarray")).ok()?.cast_into::<PyType>().ok()?;
-        let version = numpy.getattr("__version__").ok()?.extract::<String>().ok()?;
+struct Classes {
+    array: Py<PyType>,
+    scalar: Py<PyType>,
+    descriptor: Py<PyType>,
+}
+
+#[inline]
+fn classes(py: Python<'_>) -> Option<&Classes> {
+    static CLASSES: PyOnceLock<Classes> = PyOnceLock::new();
+    // Not `get_or_try_init`, which would give up the GIL under a lock each time that this fails.
+    CLASSES.get(py).or_else(|| CLASSES.set(py, find_classes(py)?).ok().and(CLASSES.get(py)))
+}
+
+#[cold]
+fn find_classes(py: Python<'_>) -> Option<Classes> {
+    // SAFETY: the thread is attached, and the dictionary of modules is borrowed from Python.
+    let modules = unsafe { Bound::from_borrowed_ptr(py, ffi::PyImport_GetModuleDict()) };
+    let numpy = modules.cast::<PyDict>().ok()?.get_item(intern!(py, "numpy")).ok()??;
+    let version = numpy.getattr("__version__").ok()?.extract::<String>().ok()?;
+    let class = |name: &str| {
+        let class = numpy.getattr(name).ok()?.cast_into::<PyType>().ok()?;
         // SAFETY: the class is a live type object.
-        let is_compiled = unsafe { ffi::PyType_GetFlags(class.as_type_ptr()) }
-            & ffi::Py_TPFLAGS_IMMUTABLETYPE
-            != 0;
-        let is_real = is_compiled && class.fully_qualified_name().ok()? == "numpy.ndarray";
+        let flags = unsafe { ffi::PyType_GetFlags(class.as_type_ptr()) };
+        let is_real = flags & ffi::Py_TPFLAGS_IMMUTABLETYPE != 0
+            && class.fully_qualified_name().ok()? == format!("numpy.{name}").as_str();
         (is_real && matches!(version.split('.').next(), Some("1" | "2"))).then(|| class.unbind())
     };
-    // Not `get_or_try_init`, which would give up the GIL under a lock each time that this fails.
-    let class = CLASS.get(py).or_else(|| CLASS.set(py, find()?).ok().and(CLASS.get(py)));
-    class.is_some_and(|class| object.get_type_ptr().cast() == class.as_ptr())
+    Some(Classes {
+        array: class("ndarray")?,
+        scalar: class("generic")?,
+        descriptor: class("dtype")?,
+    })
 }
 
-fn dtype_of(descriptor: &Descriptor) -> Option<DType> {
-    use DType::*;
-    let long = if size_of::<std::ffi::c_long>() == 8 { [I64, U64] } else { [I32, U32] };
-    let numbered = [Bool, I8, U8, I16, U16, I32, U32, long[0], long[1], I64, U64, F32, F64];
-    let foreign = if cfg!(target_endian = "little") { b'>' } else { b'<' };
-    match descriptor.number {
-        _ if descriptor.byte_order == foreign => None,
-        14 => Some(Complex64),
-        15 => Some(Complex128),
-        23 => Some(F16),
-        number => numbered.get(number as usize).copied(),
+/// Whether an object has the memory layout of a class. `isinstance` would take its word for it.
+#[inline]
+fn inherits(object: &Bound<'_, PyAny>, class: &Py<PyType>) -> bool {
+    // SAFETY: both are live objects, and the thread is attached.
+    unsafe { ffi::PyObject_TypeCheck(object.as_ptr(), class.as_ptr().cast()) != 0 }
+}
+
+/// Whether the object is an array or a scalar of NumPy's.
+pub fn is_numpy(object: &Bound<'_, PyAny>) -> bool {
+    classes(object.py()).is_some_and(|c| inherits(object, &c.array) || inherits(object, &c.scalar))
+}
+
+/// A dtype object.
+pub struct Descriptor<'py>(Bound<'py, PyAny>);
+
+impl<'py> Descriptor<'py> {
+    pub fn of(object: &Bound<'py, PyAny>) -> Option<Self> {
+        inherits(object, &classes(object.py())?.descriptor).then(|| Self(object.clone()))
     }
-}
 
-/// The elements of a plain NumPy array.
-pub struct Array<'py> {
-    elements: Elements,
-    pub is_writable: bool,
-    /// NumPy refuses to resize an array that something else refers to.
-    _object: Bound<'py, PyAny>,
-}
+    pub fn object(&self) -> &Bound<'py, PyAny> {
+        &self.0
+    }
 
-struct Elements {
-    base: *mut u8,
-    layout: Layout,
-    dtype: DType,
-}
-
-// SAFETY: it is plain data, and a pointer to plain numbers.
-unsafe impl Sync for Elements {}
-
-impl<'py> Array<'py> {
-    /// `None` for anything else, and for an array that is empty or in any way unusual.
     #[inline]
-    pub fn borrow(object: &Bound<'py, PyAny>) -> Option<Self> {
-        if !is_array(object) {
-            return None;
+    fn fields(&self) -> DescriptorObject {
+        // SAFETY: the object is a dtype.
+        unsafe { self.0.as_ptr().cast::<DescriptorObject>().read() }
+    }
+
+    #[inline]
+    pub fn byte_order(&self) -> ByteOrder {
+        match self.fields().byte_order {
+            b'<' => ByteOrder::Little,
+            b'>' => ByteOrder::Big,
+            _ => ByteOrder::NATIVE,
         }
-        let mut strides = [0; MOST_AXES];
-        // SAFETY: the object is an array, which has a dtype and `rank` extents and strides. No Python
-        // code runs while they are read.
-        let (array, dtype, layout) = unsafe {
-            let array = object.as_ptr().cast::<Object>().read();
-            let dtype = dtype_of(&*array.descriptor)?;
-            let strides =
-                strides.get_mut(..array.rank as usize).filter(|strides| !strides.is_empty())?;
-            for (axis, stride) in strides.iter_mut().enumerate() {
-                let bytes = array.strides.add(axis).read();
-                let is_whole = bytes.trailing_zeros() >= dtype.size().ilog2();
-                *stride = is_whole.then_some(bytes >> dtype.size().ilog2())?;
-            }
-            let shape = std::slice::from_raw_parts(array.shape, strides.len());
-            (array, dtype, Layout::from_strides(shape, strides).ok()?)
-        };
-        let bytes = layout.span().end.checked_mul(dtype.size())?;
-        (1..=isize::MAX as usize).contains(&bytes).then(|| Self {
-            elements: Elements {
-                base: array.data.wrapping_sub(layout.offset() * dtype.size()),
-                layout,
-                dtype,
-            },
-            is_writable: array.flags & (WRITEABLE | WARNS_ON_WRITE) == WRITEABLE,
-            _object: object.clone(),
+    }
+
+    pub fn size(&self) -> PyResult<usize> {
+        self.0.getattr(intern!(self.0.py(), "itemsize"))?.extract()
+    }
+
+    /// `None` for a type that restride lacks.
+    #[inline]
+    pub fn dtype(&self) -> PyResult<Option<DType>> {
+        use DType::*;
+        const LONG: [DType; 2] = if size_of::<c_long>() == 8 { [I64, U64] } else { [I32, U32] };
+        const FIRST: [DType; 13] =
+            [Bool, I8, U8, I16, U16, I32, U32, LONG[0], LONG[1], I64, U64, F32, F64];
+        Ok(match self.fields().number {
+            number @ 0..13 => Some(FIRST[number as usize]),
+            14 => Some(Complex64),
+            15 => Some(Complex128),
+            23 => Some(F16),
+            13..24 => None,
+            _ => return self.added_dtype(),
         })
     }
 
-    pub fn dtype(&self) -> DType {
-        self.elements.dtype
+    /// The types of `ml_dtypes` have the names that ours have.
+    fn added_dtype(&self) -> PyResult<Option<DType>> {
+        static KNOWN: Memo<Option<DType>> = Memo::new();
+        // SAFETY: a dtype refers to its scalar type, if it has one.
+        let class =
+            unsafe { Bound::from_borrowed_ptr_or_opt(self.0.py(), self.fields().scalar_type) };
+        let Some(class) = class else { return Ok(None) };
+        KNOWN.get(&class, || {
+            let named = class.cast::<PyType>()?.name()?.to_cow()?.parse::<DType>().ok();
+            let size = self.size()?;
+            let is_added = |dtype: &DType| *dtype == DType::Bf16 || dtype.kind() == Kind::Float8;
+            Ok(named.filter(|dtype| is_added(dtype) && dtype.size() == size))
+        })
     }
 
-    /// Copies `src` into this array, which must be writable.
-    pub fn convert_from(
-        &self,
-        py: Python<'_>,
-        src: &Self,
-        conversion: &Conversion,
-    ) -> PyResult<()> {
-        assert!(self.is_writable);
-        let (src, dst) = (&src.elements, &self.elements);
-        let effort = dst.layout.len().saturating_mul(dst.dtype.size().max(src.dtype.size()));
-        let copy = || {
-            let from = RawSource::new(src.base, &src.layout, src.dtype).with_gaps_readable(true);
-            let to = RawDestination::new(dst.base, &dst.layout, dst.dtype);
-            // SAFETY: NumPy vouches for the elements of each array, which lie in one allocation,
-            // for as long as we refer to it.
-            unsafe { copy_raw(from, to, conversion) }
-        };
-        run(py, effort, copy).or_raise()
+    /// Whether it may have named fields.
+    pub fn is_void(&self) -> bool {
+        self.fields().number == VOID
     }
+
+    /// Whether an element is its bytes and nothing more: it refers to no object and no memory.
+    pub fn is_plain(&self) -> PyResult<bool> {
+        Ok(match self.fields().number {
+            // Long doubles, their complex type, bytes, text, dates and durations.
+            13 | 16 | 18 | 19 | 21 | 22 => true,
+            number if number == VOID || REGISTERED.contains(&number) => {
+                !self.0.getattr(intern!(self.0.py(), "hasobject"))?.is_truthy()?
+            }
+            _ => false,
+        })
+    }
+}
+
+/// An array, and its dtype when it was looked at.
+pub struct Array<'a, 'py> {
+    object: &'a Bound<'py, PyAny>,
+    pub descriptor: Descriptor<'py>,
+}
+
+impl<'a, 'py> Array<'a, 'py> {
+    /// `None` for anything else, and for a subclass that has a `__dlpack__` of its own.
+    #[inline]
+    pub fn of(object: &'a Bound<'py, PyAny>) -> Option<Self> {
+        let class = &classes(object.py())?.array;
+        let is_exact = object.get_type_ptr().cast() == class.as_ptr();
+        if !is_exact && (!inherits(object, class) || overrides_dlpack(object, class)) {
+            return None;
+        }
+        // SAFETY: the object is an array, which refers to a dtype.
+        let descriptor = unsafe {
+            let array = object.as_ptr().cast::<ArrayObject>();
+            Descriptor(Bound::from_borrowed_ptr(object.py(), (*array).descriptor))
+        };
+        Some(Self { object, descriptor })
+    }
+
+    /// The elements. It is a `BufferError` if restride lacks their type.
+    #[inline]
+    pub fn elements(&self) -> PyResult<Foreign<'py>> {
+        let Some(dtype) = self.descriptor.dtype()? else { return Err(self.refusal()) };
+        self.describe(dtype, None)
+    }
+
+    #[cold]
+    fn refusal(&self) -> PyErr {
+        let why = match self.descriptor.is_plain() {
+            Ok(true) => "is only moved, by copyto, contiguous and rearrange, with no conversion",
+            _ => "holds Python objects, so it cannot be copied as bytes",
+        };
+        PyBufferError::new_err(format!("an array of {} {why}", self.descriptor.0))
+    }
+
+    /// The elements as bytes, along one more axis, if they are nothing more than that.
+    pub fn bytes(&self) -> PyResult<Foreign<'py>> {
+        if !self.descriptor.is_plain()? {
+            return Err(self.refusal());
+        }
+        self.describe(DType::U8, Some(self.descriptor.size()?))
+    }
+
+    /// An element of the array is one `dtype`, or `count` of them along one more axis.
+    #[inline]
+    fn describe(&self, dtype: DType, count: Option<usize>) -> PyResult<Foreign<'py>> {
+        type Axes<T> = smallvec::SmallVec<[T; 8]>;
+        // SAFETY: the object is an array, which has `rank` extents and strides, and no Python code
+        // runs while they are read. NumPy vouches for the elements, and refuses to resize an array
+        // that something else refers to.
+        unsafe {
+            let array = self.object.as_ptr().cast::<ArrayObject>().read();
+            if array.descriptor != self.descriptor.0.as_ptr() {
+                return Err(PyBufferError::new_err("the array's dtype changed while it was read"));
+            }
+            let (shape, strides): (&[usize], &[isize]) = match array.rank as usize {
+                0 => (&[], &[]),
+                rank => (
+                    std::slice::from_raw_parts(array.shape, rank),
+                    std::slice::from_raw_parts(array.strides, rank),
+                ),
+            };
+            let longer: Option<(Axes<usize>, Axes<isize>)> = count.map(|count| {
+                shape.iter().copied().zip(strides.iter().copied()).chain([(count, 1)]).unzip()
+            });
+            let (shape, strides) = longer.as_ref().map_or((shape, strides), |(a, b)| (a, b));
+            let elements = Description {
+                first: array.data,
+                shape,
+                strides,
+                dtype,
+                byte_order: self.descriptor.byte_order(),
+                writable: array.flags & (WRITEABLE | WARNS_ON_WRITE) == WRITEABLE,
+            };
+            Foreign::new(elements, self.object.clone())
+        }
+    }
+}
+
+fn overrides_dlpack(object: &Bound<'_, PyAny>, base: &Py<PyType>) -> bool {
+    let name = intern!(object.py(), "__dlpack__");
+    let methods = object.get_type().getattr(name).ok().zip(base.getattr(object.py(), name).ok());
+    methods.is_some_and(|(own, inherited)| !own.is(&inherited))
+}
+
+/// The element of a NumPy scalar. `None` for anything else, and for a type that restride lacks.
+#[inline]
+pub fn scalar<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Foreign<'py>>> {
+    static KNOWN: Memo<Option<DType>> = Memo::new();
+    let Some(classes) = classes(object.py()).filter(|classes| inherits(object, &classes.scalar))
+    else {
+        return Ok(None);
+    };
+    let class = object.get_type();
+    let dtype = KNOWN.get(&class, || {
+        let descriptor = Descriptor::of(&classes.descriptor.bind(object.py()).call1((&class,))?);
+        let own = descriptor.filter(|found| found.fields().scalar_type == class.as_ptr());
+        own.map_or(Ok(None), |descriptor| descriptor.dtype())
+    })?;
+    let Some(dtype) = dtype else { return Ok(None) };
+    let elements = Description {
+        first: object.as_ptr().wrapping_add(1).cast(),
+        shape: &[],
+        strides: &[],
+        dtype,
+        byte_order: ByteOrder::NATIVE,
+        writable: false,
+    };
+    // SAFETY: the scalar of a numeric type is an object's header and then its value.
+    unsafe { Foreign::new(elements, object.clone()) }.map(Some)
 }

@@ -1,129 +1,134 @@
-//! Turning arguments into tensors, shapes and lists of axes.
+//! What an operation reads or writes.
 
-use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
-use restride::dlpack::Imported;
-use restride::dlpack::python::{ImportOptions, import};
 use restride::prelude::*;
+use restride::{DynView, DynViewMut};
 
-use crate::casting::DTypeArg;
+use crate::error::{OrRaise, room_for};
+use crate::foreign::Foreign;
 use crate::tensor::Tensor;
-use crate::{OrRaise, buffer, values};
+use crate::threads::{effort, run};
 
-/// One value, or any iterable of them.
-pub struct OneOrMany<T>(pub Vec<T>);
-
-impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for OneOrMany<T> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let one = |item: &Bound<'py, PyAny>| item.extract::<T>().map_err(Into::into);
-        // Going by the length, and not to the end, keeps an endless iterator from taking all memory.
-        let Ok(len) = object.len() else { return Ok(Self(vec![one(&object)?])) };
-        if len > 1 << 20 {
-            return Err(PyValueError::new_err(format!(
-                "a list of {len} values is over the limit of 2^20"
-            )));
-        }
-        object.try_iter()?.take(len).map(|item| one(&item?)).collect::<PyResult<_>>().map(Self)
-    }
+/// The elements of an argument, for the length of a call.
+pub enum Operand<'py> {
+    Tensor(Tensor),
+    Foreign(Foreign<'py>),
 }
 
-impl OneOrMany<isize> {
-    /// The values as extents.
-    pub fn shape(&self) -> PyResult<Vec<usize>> {
-        let negative =
-            |len| PyValueError::new_err(format!("a dimension cannot be negative, as {len} is"));
-        self.0.iter().map(|&len| usize::try_from(len).map_err(|_| negative(len))).collect()
+impl Operand<'_> {
+    #[inline]
+    pub fn view(&self) -> DynView<'_> {
+        match self {
+            Self::Tensor(tensor) => tensor.elements(),
+            Self::Foreign(foreign) => foreign.view(),
+        }
     }
 
-    /// The values as distinct axes of a tensor of this rank.
-    pub fn axes(&self, rank: usize) -> PyResult<Vec<usize>> {
-        let layout = Layout::row_major(vec![1; rank]).or_raise()?;
-        let axes = self
-            .0
-            .iter()
-            .map(|&axis| layout.resolve_axis(axis))
-            .collect::<Result<Vec<_>, _>>()
-            .or_raise()?;
-        match (0..axes.len()).find(|&i| axes[..i].contains(&axes[i])) {
-            Some(i) => {
-                Err(restride::layout::LayoutError::RepeatedAxis { axis: axes[i] }).or_raise()
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        match self {
+            Self::Tensor(tensor) => tensor.layout(),
+            Self::Foreign(foreign) => foreign.layout(),
+        }
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        match self {
+            Self::Tensor(tensor) => tensor.element_type(),
+            Self::Foreign(foreign) => foreign.dtype(),
+        }
+    }
+
+    /// Whether a tensor can view the elements: they have our byte order, and whole strides.
+    pub fn is_native(&self) -> bool {
+        !matches!(self, Self::Foreign(foreign) if !foreign.is_native())
+    }
+
+    /// Writes in place. `reading` is the [`effort`] of the source.
+    #[inline]
+    pub fn write(
+        &self,
+        py: Python<'_>,
+        reading: usize,
+        write: impl FnOnce(DynViewMut<'_>) -> restride::Result<()> + Send,
+    ) -> PyResult<()> {
+        match self {
+            Self::Tensor(tensor) => tensor.write(py, reading, write),
+            Self::Foreign(foreign) => {
+                let writing = foreign.layout().len().saturating_mul(foreign.dtype().size());
+                let dst = foreign.view_mut()?;
+                run(py, writing.max(reading), || write(dst)).or_raise()
             }
-            None => Ok(axes),
+        }
+    }
+
+    /// A view that may outlive the call. Of elements that are not native it is a copy, and
+    /// read-only, as a write would not reach them.
+    pub fn into_tensor(self, py: Python<'_>) -> PyResult<Tensor> {
+        match self {
+            Self::Tensor(tensor) => tensor.kept(py),
+            Self::Foreign(foreign) if foreign.is_native() => Tensor::of_foreign(&foreign),
+            Self::Foreign(foreign) => {
+                let src = foreign.view();
+                Ok(Tensor::new(run(py, effort(&src), || src.to_tensor())?)?.read_only())
+            }
+        }
+    }
+
+    /// All the elements along one axis, in row-major order. They are copied if need be.
+    pub fn flattened(&self, py: Python<'_>) -> PyResult<Flat<'_>> {
+        let src = self.view();
+        if let Ok(view) = src.clone().reshape([-1]) {
+            return Ok(Flat::View(view));
+        }
+        Ok(Flat::Copy(run(py, effort(&src), || src.to_tensor())?.reshape([-1]).or_raise()?))
+    }
+
+    /// The elements as they are for an `axis` argument, which is `None` for all along axis 0.
+    pub fn along<T>(&self, py: Python<'_>, axis: Option<T>) -> PyResult<Flat<'_>> {
+        if axis.is_some() { Ok(Flat::View(self.view())) } else { self.flattened(py) }
+    }
+}
+
+/// Elements that may have had to be copied to lie along one axis.
+pub enum Flat<'a> {
+    View(DynView<'a>),
+    Copy(DynTensor),
+}
+
+impl Flat<'_> {
+    pub fn view(&self) -> DynView<'_> {
+        match self {
+            Self::View(view) => view.clone(),
+            Self::Copy(copy) => copy.view(),
         }
     }
 }
 
-/// Views the memory of a tensor, DLPack producer or buffer. `None` if the object is none of them.
-pub fn share(object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
-    share_for(object, false)
+/// Views of the parts of a join, their types, each once, and the [`effort`] of reading them all.
+pub struct Parts<'a> {
+    pub views: Vec<DynView<'a>>,
+    pub types: Vec<DType>,
+    pub effort: usize,
 }
 
-fn share_for(object: &Bound<'_, PyAny>, writing: bool) -> PyResult<Option<Tensor>> {
-    let py = object.py();
-    if let Ok(tensor) = object.cast_exact::<Tensor>() {
-        return Ok(Some(tensor.get().clone()));
+impl<'a> Parts<'a> {
+    pub fn new(views: impl ExactSizeIterator<Item = DynView<'a>>) -> PyResult<Self> {
+        let mut parts = Self { views: room_for(views.len())?, types: Vec::new(), effort: 0 };
+        for view in views {
+            if !parts.types.contains(&view.dtype()) {
+                parts.types.push(view.dtype());
+            }
+            parts.effort = parts.effort.saturating_add(effort(&view));
+            parts.views.push(view);
+        }
+        Ok(parts)
     }
-    if values::is_literal(object) {
-        return Ok(None);
-    }
-    let lend = |imported: Imported| match writing && imported.is_copied() {
-        true => Err(PyValueError::new_err(format!(
-            "cannot write into {}, which exports only a copy",
-            object.get_type()
-        ))),
-        false => Tensor::lent_by(object, imported),
-    };
-    let refusal = match import(object, ImportOptions::default()).and_then(lend) {
-        Ok(tensor) => return Ok(Some(tensor)),
-        Err(_) if !object.hasattr(intern!(py, "__dlpack__"))? => None,
-        Err(error) if error.is_instance_of::<PyBufferError>(py) => Some(error),
-        Err(error) => return Err(error),
-    };
-    // NumPy exports neither way the types that `ml_dtypes` adds, but can show them as integers.
-    if let Ok(DTypeArg(dtype)) = object.getattr("dtype").and_then(|dtype| dtype.extract())
-        && buffer::format(dtype).is_none()
-        && let Ok(bits) = object.call_method1("view", (format!("u{}", dtype.size()),))
-    {
-        return Tensor::new(buffer::import(&bits)?.reinterpret(dtype)?).map(Some);
-    }
-    match buffer::is_exporter(object) {
-        true => Tensor::new(buffer::import(object)?).map(Some),
-        false => refusal.map_or(Ok(None), Err),
-    }
-}
 
-/// Any tensor-like object. Python numbers, and lists of them, become `dtype` if it is given.
-pub fn coerce(object: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<Tensor> {
-    share(object)?.map_or_else(|| Tensor::new(values::to_tensor(object, dtype)?), Ok)
-}
-
-/// An object whose own memory is to be written.
-pub fn destination(object: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-    share_for(object, true)?
-        .ok_or_else(|| PyTypeError::new_err(format!("cannot write into {}", object.get_type())))
-}
-
-/// An argument that is anything [`coerce`] takes.
-pub struct Operand(pub Tensor);
-
-impl FromPyObject<'_, '_> for Operand {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        coerce(&object, None).map(Self)
-    }
-}
-
-/// An [`Operand`] of which a view is to be returned.
-pub struct Viewed(pub Tensor);
-
-impl FromPyObject<'_, '_> for Viewed {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        coerce(&object, None)?.kept(object.py()).map(Self)
+    /// The effort of writing them as `dtype`, too.
+    pub fn effort_as(&self, dtype: DType) -> usize {
+        let narrowest = self.types.iter().map(|from| from.size()).min().unwrap_or(1);
+        self.effort.saturating_mul((dtype.size() / narrowest).max(1))
     }
 }

@@ -6,24 +6,25 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use restride::prelude::*;
 
-use crate::casting::DTypeArg;
-use crate::operand::OneOrMany;
+use crate::arguments::Integers;
+use crate::dtypes::DTypeArg;
+use crate::operand::Operand;
 use crate::tensor::Tensor;
-use crate::{OrRaise, buffer, copying};
+use crate::{buffer, copying};
 
 const VERSION: u32 = 1;
 const _: () = assert!(cfg!(target_endian = "little"), "pickles are little-endian");
 
 pub fn reduce<'py>(py: Python<'py>, tensor: &Tensor, protocol: i32) -> PyResult<Bound<'py, PyAny>> {
-    let mut host = tensor.moved(py, &Device::Cpu)?;
-    if !host.inner.is_contiguous(Order::RowMajor) {
-        host = copying::copy(py, &host.inner, host.inner.dtype(), "C", copying::plain)?;
+    let mut host = copying::moved(py, tensor, &Device::Cpu)?;
+    if !host.layout().is_contiguous(Order::RowMajor) {
+        host = copying::copy(py, host.elements(), "C")?;
     }
     let bytes = host.derive(|view| view.reshape([-1])?.reinterpret(DType::U8))?;
     let (module, wrapper) =
         if protocol >= 5 { ("pickle", "PickleBuffer") } else { ("builtins", "bytes") };
     let data = py.import(module)?.getattr(wrapper)?.call1((bytes,))?;
-    let arguments = (VERSION, tensor.inner.dtype().name(), tensor.inner.shape(), data);
+    let arguments = (VERSION, tensor.element_type().name(), tensor.layout().shape(), data);
     Ok((py.import("restride._restride")?.getattr("_unpickle")?, arguments)
         .into_pyobject(py)?
         .into_any())
@@ -34,7 +35,7 @@ pub fn reduce<'py>(py: Python<'py>, tensor: &Tensor, protocol: i32) -> PyResult<
 pub fn _unpickle(
     version: u32,
     dtype: DTypeArg,
-    shape: OneOrMany<isize>,
+    shape: Integers,
     data: &Bound<'_, PyAny>,
 ) -> PyResult<Tensor> {
     if version != VERSION {
@@ -42,11 +43,10 @@ pub fn _unpickle(
             "this restride reads pickles of version {VERSION}, not {version}"
         )));
     }
-    let elements = buffer::import(data)?.reshape([-1]).or_raise()?.reinterpret(dtype.0)?;
-    let tensor = Tensor::new(elements.reshape(shape.shape()?).or_raise()?)?;
-    if tensor.writable {
-        Ok(tensor)
-    } else {
-        copying::copy(data.py(), &tensor.inner, dtype.0, "C", copying::plain)
-    }
+    let shape = shape.shape()?;
+    let bytes = Operand::Foreign(buffer::import(data)?).into_tensor(data.py())?;
+    let tensor = bytes.derive(|view| -> restride::Result<_> {
+        Ok(view.reshape([-1])?.reinterpret(dtype.0)?.reshape(shape)?)
+    })?;
+    if tensor.is_writable() { Ok(tensor) } else { copying::copy(data.py(), tensor.elements(), "C") }
 }

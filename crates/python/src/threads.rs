@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use restride::Tuning;
 use restride::prelude::*;
+use restride::{DynView, Tuning};
 
 /// Smaller copies take less time than getting the GIL back can.
 pub const DETACH_FROM: usize = 256 << 10;
@@ -58,16 +58,23 @@ fn pool(_: Python<'_>) -> Option<Arc<ThreadPool>> {
     slot.as_ref().map(|(_, pool)| pool.clone())
 }
 
-/// How much work it is to copy a tensor. One on a device may have to be waited for.
-pub fn effort(tensor: &DynTensor) -> usize {
-    if tensor.base_ptr().is_some() {
-        tensor.len().saturating_mul(tensor.dtype().size())
-    } else {
-        DETACH_FROM
+/// How much work it is to copy elements. Those on a device may have to be waited for.
+#[inline]
+pub fn effort(src: &DynView<'_>) -> usize {
+    effort_as(src, src.dtype())
+}
+
+/// Likewise, to convert them.
+#[inline]
+pub fn effort_as(src: &DynView<'_>, dtype: DType) -> usize {
+    match src.device() {
+        Device::Cpu => src.len().saturating_mul(dtype.size().max(src.dtype().size())),
+        _ => DETACH_FROM,
     }
 }
 
 /// Runs a copy of about `bytes`: without the GIL if it is large, and with the pool's help if it is larger.
+#[inline]
 pub fn run<R: Send>(py: Python<'_>, bytes: usize, copy: impl FnOnce() -> R + Send) -> R {
     let alone = Tuning::default().with_max_threads(1);
     if bytes < DETACH_FROM {

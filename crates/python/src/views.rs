@@ -4,16 +4,26 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use restride::prelude::*;
 
-use crate::operand::{OneOrMany, Viewed};
+use crate::arguments::Integers;
+use crate::lists::coerce;
 use crate::tensor::Tensor;
 
-type Integers = OneOrMany<isize>;
+/// An argument of which a view is to be returned.
+pub struct Viewed(Tensor);
+
+impl FromPyObject<'_, '_> for Viewed {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        coerce(&object, None)?.into_tensor(object.py()).map(Self)
+    }
+}
 
 /// Return a view with the given axes reversed, or all of them.
 #[pyfunction]
 #[pyo3(signature = (m, axis=None))]
 pub fn flip(m: Viewed, axis: Option<Integers>) -> PyResult<Tensor> {
-    let rank = m.0.inner.rank();
+    let rank = m.0.layout().rank();
     let axes = axis.map_or_else(|| Ok((0..rank).collect()), |axes| axes.axes(rank))?;
     m.0.derive(|view| axes.into_iter().try_fold(view, LayoutOps::flip))
 }
@@ -21,7 +31,7 @@ pub fn flip(m: Viewed, axis: Option<Integers>) -> PyResult<Tensor> {
 /// Return a view with some axes moved to new positions. The rest keep their order.
 #[pyfunction]
 pub fn moveaxis(a: Viewed, source: Integers, destination: Integers) -> PyResult<Tensor> {
-    let rank = a.0.inner.rank();
+    let rank = a.0.layout().rank();
     let (from, to) = (source.axes(rank)?, destination.axes(rank)?);
     if from.len() != to.len() {
         return Err(PyValueError::new_err(format!(
@@ -40,7 +50,7 @@ pub fn moveaxis(a: Viewed, source: Integers, destination: Integers) -> PyResult<
 /// Return a view with new axes of length 1 at the given positions of the result.
 #[pyfunction]
 pub fn expand_dims(a: Viewed, axis: Integers) -> PyResult<Tensor> {
-    let mut axes = axis.axes(a.0.inner.rank() + axis.0.len())?;
+    let mut axes = axis.axes(a.0.layout().rank() + axis.0.len())?;
     axes.sort_unstable();
     a.0.derive(|view| axes.into_iter().try_fold(view, LayoutOps::unsqueeze))
 }
@@ -49,7 +59,7 @@ pub fn expand_dims(a: Viewed, axis: Integers) -> PyResult<Tensor> {
 #[pyfunction]
 pub fn broadcast_to(array: Viewed, shape: Integers) -> PyResult<Tensor> {
     let shape = shape.shape()?;
-    Ok(Tensor { writable: false, ..array.0.derive(|view| view.broadcast_to(shape))? })
+    Ok(array.0.derive(|view| view.broadcast_to(shape))?.read_only())
 }
 
 /// Return a view of every window, with the window's axes last. It is read-only by default.
@@ -63,7 +73,7 @@ pub fn sliding_window_view(
     axis: Option<Integers>,
     writeable: bool,
 ) -> PyResult<Tensor> {
-    let (sizes, layout) = (window_shape.shape()?, x.0.inner.layout());
+    let (sizes, layout) = (window_shape.shape()?, x.0.layout());
     let axes = axis.map_or_else(|| (0..layout.rank() as isize).collect(), |axes| axes.0);
     if axes.len() != sizes.len() {
         return Err(PyValueError::new_err(format!(
@@ -74,5 +84,5 @@ pub fn sliding_window_view(
     }
     let slide = |view: DynTensor, (axis, size)| view.windows(layout.resolve_axis(axis)?, size, 1);
     let windows = x.0.derive(|view| axes.into_iter().zip(sizes).try_fold(view, slide))?;
-    Ok(Tensor { writable: windows.writable && writeable, ..windows })
+    Ok(if writeable { windows } else { windows.read_only() })
 }

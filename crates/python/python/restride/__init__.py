@@ -1,5 +1,10 @@
 """Tensor layout changes at the speed of memcpy, with NumPy's names and arguments."""
 
+import functools
+import sys
+from typing import Any
+
+from . import safetensors
 from ._restride import (
     Tensor,
     __version__,
@@ -7,7 +12,9 @@ from ._restride import (
     ascontiguousarray,
     broadcast_to,
     concatenate,
+    contiguous,
     copyto,
+    dequantize,
     devices,
     empty,
     expand_dims,
@@ -18,17 +25,35 @@ from ._restride import (
     moveaxis,
     pad,
     put_along_axis,
+    quantize,
+    rearrange,
+    repeat,
+    roll,
     set_num_threads,
     sliding_window_view,
     stack,
     take,
     take_along_axis,
+    tile,
     zeros,
 )
 
 
 class AxisError(ValueError, IndexError):
-    """An axis is out of range. It has the same bases as NumPy's."""
+    """An axis is out of range. Where NumPy is in use, this is NumPy's `AxisError` too."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _axis_error, self.args, self.__dict__
+
+
+@functools.cache
+def _joined_with(theirs: type) -> type[AxisError]:
+    return type("AxisError", (AxisError, theirs), {"__module__": __name__})
+
+
+def _axis_error(*arguments: object) -> AxisError:
+    numpy = sys.modules.get("numpy.exceptions")
+    return (_joined_with(numpy.AxisError) if numpy else AxisError)(*arguments)
 
 
 __all__ = [
@@ -39,7 +64,9 @@ __all__ = [
     "ascontiguousarray",
     "broadcast_to",
     "concatenate",
+    "contiguous",
     "copyto",
+    "dequantize",
     "devices",
     "empty",
     "expand_dims",
@@ -50,10 +77,16 @@ __all__ = [
     "moveaxis",
     "pad",
     "put_along_axis",
+    "quantize",
+    "rearrange",
+    "repeat",
+    "roll",
+    "safetensors",
     "set_num_threads",
     "sliding_window_view",
     "stack",
     "take",
     "take_along_axis",
+    "tile",
     "zeros",
 ]

@@ -1,8 +1,9 @@
 from collections.abc import Iterator, Sequence
+from os import PathLike
 from types import EllipsisType
 from typing import Any, Literal, SupportsIndex, TypeAlias, final
 
-# A DLPack producer, a buffer, a number, or nested lists of them.
+# A DLPack producer, a buffer, an object with `__array__`, a number, or nested lists of them.
 _TensorLike: TypeAlias = object
 # A name, a scalar type, or a NumPy, PyTorch or JAX dtype.
 _DType: TypeAlias = object
@@ -10,6 +11,7 @@ _Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Factors: TypeAlias = float | Sequence[float] | Any
 _Item: TypeAlias = SupportsIndex | slice | EllipsisType | None
 _Order: TypeAlias = Literal["C", "F", "A", "K"]
+_Rounding: TypeAlias = Literal["truncate", "nearest"] | None
 _Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "same_value", "unsafe"]
 
 __version__: str
@@ -30,6 +32,10 @@ class Tensor:
     @property
     def device(self) -> str: ...
     @property
+    def itemsize(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
     def T(self) -> Tensor: ...
     def transpose(self, *axes: _Integers | None) -> Tensor: ...
     def swapaxes(self, axis1: int, axis2: int) -> Tensor: ...
@@ -38,6 +44,7 @@ class Tensor:
     def reshape(
         self, *shape: _Integers, order: _Order = "C", copy: bool | None = None
     ) -> Tensor: ...
+    def ravel(self, order: _Order = "C") -> Tensor: ...
     def astype(
         self,
         dtype: _DType,
@@ -48,6 +55,8 @@ class Tensor:
         scale: _Factors = None,
         bias: _Factors = None,
         axis: int | None = None,
+        rounding: _Rounding = None,
+        saturate: bool = False,
     ) -> Tensor: ...
     def view(self, dtype: _DType = None) -> Tensor: ...
     def copy(self, order: _Order = "C") -> Tensor: ...
@@ -55,6 +64,8 @@ class Tensor:
     def tolist(self) -> Any: ...
     def to(self, device: str) -> Tensor: ...
     def numpy(self) -> Any: ...
+    def torch(self) -> Any: ...
+    def jax(self) -> Any: ...
     def __array__(self, dtype: _DType = None, copy: bool | None = None) -> Any: ...
     def __getitem__(self, key: _Item | tuple[_Item, ...], /) -> Tensor: ...
     def __setitem__(self, key: _Item | tuple[_Item, ...], value: _TensorLike, /) -> None: ...
@@ -93,7 +104,35 @@ def copyto(
     scale: _Factors = None,
     bias: _Factors = None,
     axis: int | None = None,
+    rounding: _Rounding = None,
+    saturate: bool = False,
 ) -> None: ...
+def contiguous(
+    x: _TensorLike,
+    /,
+    dtype: _DType = None,
+    order: _Order = "C",
+    *,
+    scale: _Factors = None,
+    bias: _Factors = None,
+    axis: int | None = None,
+    rounding: _Rounding = None,
+    saturate: bool = False,
+) -> Any: ...
+def rearrange(
+    x: _TensorLike,
+    pattern: str,
+    /,
+    *,
+    dtype: _DType = None,
+    scale: _Factors = None,
+    bias: _Factors = None,
+    axis: int | None = None,
+    rounding: _Rounding = None,
+    saturate: bool = False,
+    out: _TensorLike = None,
+    **sizes: SupportsIndex,
+) -> Any: ...
 def empty(
     shape: _Integers, dtype: _DType = None, order: _Order = "C", *, device: str | None = None
 ) -> Tensor: ...
@@ -152,11 +191,29 @@ def put_along_axis(
 def pad(
     array: _TensorLike,
     pad_width: _TensorLike,
-    mode: Literal["constant", "edge", "reflect"] = "constant",
+    mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
     *,
     constant_values: _TensorLike = None,
     out: _TensorLike = None,
 ) -> Any: ...
+def roll(a: _TensorLike, shift: _Integers, axis: _Integers | None = None) -> Tensor: ...
+def tile(A: _TensorLike, reps: _Integers) -> Tensor: ...
+def repeat(a: _TensorLike, repeats: _TensorLike, axis: int | None = None) -> Tensor: ...
+def quantize(
+    x: _TensorLike, dtype: _DType, *, block: _Integers | None = None, scale_dtype: _DType = "float32"
+) -> tuple[Tensor, Tensor]: ...
+def dequantize(
+    values: _TensorLike,
+    scales: _TensorLike,
+    dtype: _DType = "float32",
+    *,
+    block: _Integers | None = None,
+    out: _TensorLike = None,
+) -> Any: ...
+def _load_file(path: str | PathLike[str]) -> tuple[dict[str, Tensor], dict[str, str]]: ...
+def _save_file(
+    tensors: list[tuple[str, _TensorLike]], path: str | PathLike[str], metadata: list[tuple[str, str]]
+) -> None: ...
 def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...
 def devices() -> list[str]: ...

@@ -1,0 +1,124 @@
+//! Making tensors.
+
+use pyo3::exceptions::{PyBufferError, PyValueError};
+use pyo3::prelude::*;
+use restride::prelude::*;
+
+use crate::arguments::{Integers, has_order};
+use crate::copying::{convert, make};
+use crate::devices;
+use crate::dtypes::DTypeArg;
+use crate::error::OrRaise;
+use crate::lists::{coerce, coerce_telling};
+use crate::tensor::Tensor;
+use crate::threads::DETACH_FROM;
+
+/// Return a tensor of any tensor-like object, sharing its memory unless a copy is needed or asked for.
+#[pyfunction]
+#[pyo3(signature = (a, dtype=None, order=None, *, device=None, copy=None))]
+pub fn asarray(
+    a: &Bound<'_, PyAny>,
+    dtype: Option<DTypeArg>,
+    order: Option<&str>,
+    device: Option<&str>,
+    copy: Option<bool>,
+) -> PyResult<Tensor> {
+    let (source, is_new) = coerce_telling(a, dtype.map(|dtype| dtype.0))?;
+    let src = source.view();
+    let dtype = DTypeArg::or(dtype, src.dtype());
+    let order = order.unwrap_or("K");
+    let device = device.map_or(Ok(src.device()), |name| devices::beside(name, src.device()))?;
+    let fits = dtype == src.dtype() && has_order(src.layout(), order) && device == src.device();
+    match copy {
+        Some(false) if !source.is_native() => Err(PyBufferError::new_err(
+            "another byte order, or strides that are not whole elements, need a copy, but copy=False",
+        )),
+        Some(false) if !fits || is_new => {
+            Err(PyValueError::new_err("this needs a copy, but copy=False"))
+        }
+        _ if fits && source.is_native() && (is_new || copy != Some(true)) => {
+            drop(src);
+            source.into_tensor(a.py())
+        }
+        _ => convert(a.py(), &src, &device, dtype, order, &Conversion::plain()),
+    }
+}
+
+/// Return a row-major tensor of at least one axis, copying only if need be.
+#[pyfunction]
+#[pyo3(signature = (a, dtype=None))]
+pub fn ascontiguousarray(a: &Bound<'_, PyAny>, dtype: Option<DTypeArg>) -> PyResult<Tensor> {
+    let tensor = asarray(a, dtype, Some("C"), None, None)?;
+    if tensor.layout().rank() == 0 { tensor.derive(|view| view.unsqueeze(0)) } else { Ok(tensor) }
+}
+
+/// Whether the `order` of a new tensor is column-major.
+fn is_columns(order: &str) -> PyResult<bool> {
+    match order {
+        "C" | "F" => Ok(order == "F"),
+        _ => Err(PyValueError::new_err(format!("order must be 'C' or 'F', not {order:?}"))),
+    }
+}
+
+pub fn blank(
+    py: Python<'_>,
+    mut shape: Vec<usize>,
+    dtype: DType,
+    order: &str,
+    device: &Device,
+) -> PyResult<Tensor> {
+    let columns = is_columns(order)?;
+    if columns {
+        shape.reverse();
+    }
+    make(py, if *device == Device::Cpu { 0 } else { DETACH_FROM }, || {
+        let zeros = DynTensor::zeros_on(shape, dtype, device)?;
+        Ok(if columns { zeros.transpose() } else { zeros })
+    })
+}
+
+/// Return a new tensor of zeros. Large ones cost nothing until they are touched.
+#[pyfunction]
+#[pyo3(signature = (shape, dtype=None, order="C", *, device=None))]
+pub fn zeros(
+    py: Python<'_>,
+    shape: Integers,
+    dtype: Option<DTypeArg>,
+    order: &str,
+    device: Option<&str>,
+) -> PyResult<Tensor> {
+    blank(py, shape.shape()?, DTypeArg::or(dtype, DType::F64), order, &devices::named(device)?)
+}
+
+/// Return a new tensor to be overwritten. It never shows old memory.
+#[pyfunction]
+#[pyo3(signature = (shape, dtype=None, order="C", *, device=None))]
+pub fn empty(
+    py: Python<'_>,
+    shape: Integers,
+    dtype: Option<DTypeArg>,
+    order: &str,
+    device: Option<&str>,
+) -> PyResult<Tensor> {
+    zeros(py, shape, dtype, order, device)
+}
+
+/// Return a new tensor filled with a value, which may be any tensor that broadcasts.
+#[pyfunction]
+#[pyo3(signature = (shape, fill_value, dtype=None, order="C", *, device=None))]
+pub fn full(
+    shape: Integers,
+    fill_value: &Bound<'_, PyAny>,
+    dtype: Option<DTypeArg>,
+    order: &str,
+    device: Option<&str>,
+) -> PyResult<Tensor> {
+    is_columns(order)?;
+    let shape = shape.shape()?;
+    let value = coerce(fill_value, dtype.map(|dtype| dtype.0))?;
+    // As in a copy, the value may have more axes, if those are of length 1.
+    let squeezed = (shape.len()..value.layout().rank()).try_fold(value.view(), |v, _| v.squeeze(0));
+    let src = squeezed.and_then(|view| view.broadcast_to(shape)).or_raise()?;
+    let dtype = DTypeArg::or(dtype, src.dtype());
+    convert(fill_value.py(), &src, &devices::named(device)?, dtype, order, &Conversion::plain())
+}
