@@ -9,7 +9,7 @@ use crate::{python, system};
 /// Both kinds at once, so that everything is built once.
 const TEST: [&str; 2] = ["test", "--features=restride/cuda,restride/opencl"];
 /// The test files that are written once for all devices.
-const SHARED: [&str; 2] = ["--test=devices", "--test=moving"];
+const SHARED: [&str; 3] = ["--test=devices", "--test=moving", "--test=quantizing"];
 
 pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
     steps.run("devices: PoCL, and CUDA on a test driver", || {
@@ -62,7 +62,9 @@ fn oclgrind(sh: &Shell) -> Result<()> {
     system::opencl(sh)?;
     system::install(sh, &["oclgrind"])?;
     let _driver = test_driver(sh)?;
-    let filters = "--test-threads 1 --skip cuda --skip no_platform --skip threads_share".split(' ');
+    let filters =
+        "--test-threads 1 --skip cuda --skip no_platform --skip threads_share --skip on_every_tier"
+            .split(' ');
     // It cannot run the 128-bit integers of an optimised tile, nor the marks that inlining leaves.
     let as_written = "-cl-opt-disable -Dalways_inline=noinline";
     // Oclgrind reports on the standard error, and leaves the exit status alone.

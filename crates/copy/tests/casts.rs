@@ -45,7 +45,7 @@ fn edges(dtype: DType) -> Vec<u8> {
 }
 
 fn pairs() -> impl Iterator<Item = (DType, DType)> {
-    let numbers = || DType::ALL.iter().copied().filter(|dtype| dtype.kind() != Kind::Float8);
+    let numbers = || DType::ALL.iter().copied().filter(|dtype| dtype.kind() != Kind::Float4);
     let from =
         move |from: DType| numbers().filter(move |&to| from.can_cast(to)).map(move |to| (from, to));
     numbers().flat_map(from)
@@ -96,10 +96,12 @@ fn a_checked_cast_refuses_exactly_the_values_that_change() {
             let result = convert(tier, (&kept.concat(), &layout, from), to, &Conversion::checked());
             assert!(result.is_ok(), "{from} to {to} on {tier}: {result:?}");
         }
-        // Each stands alone among zeros, so that nothing else can make its chunk suspect.
+        // Each stands alone among ones, so that nothing else can make its chunk suspect.
         let layout = Layout::row_major([40]).unwrap();
+        let mut one = vec![0; from.size()];
+        oracle::write(from, &mut one, 0, Value::Bool(true));
         for (number, value) in changed.into_iter().enumerate() {
-            let mut src = vec![0; 40 * from.size()];
+            let mut src = one.repeat(40);
             src[number % 40 * from.size()..][..from.size()].copy_from_slice(value);
             let tier = tiers[number % tiers.len()];
             let result = convert(tier, (&src, &layout, from), to, &Conversion::checked());

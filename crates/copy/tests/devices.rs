@@ -13,6 +13,7 @@ use restride_copy::{
 };
 use support::device::{TestBuffer, is_interpreted};
 use support::oracle::{self, Factors};
+use support::steps::Steps;
 use support::{layouts, seeds};
 
 /// Runs tests on one kind of buffer with one tuning. Each random test gets this many seeds.
@@ -46,6 +47,7 @@ suite!(
         random_moves,
         transposes_and_short_axes,
         casts_have_the_hosts_bits,
+        every_step_has_the_hosts_bits,
         scales_follow_their_axis,
         indexed_moves,
         transfers,
@@ -61,6 +63,7 @@ suite!(
     [
         random_moves,
         casts_have_the_hosts_bits,
+        every_step_has_the_hosts_bits,
         checked_casts_fail_where_the_host_does,
         indexed_moves
     ]
@@ -82,6 +85,7 @@ suite!(
     [
         random_moves,
         casts_have_the_hosts_bits,
+        every_step_has_the_hosts_bits,
         scales_follow_their_axis,
         checked_casts_fail_where_the_host_does,
         indexed_moves,
@@ -95,7 +99,13 @@ suite!(
     restride_copy::cuda::Buffer,
     Tuning::default().with_tile_threshold(0),
     80,
-    [random_moves, transposes_and_short_axes, scales_follow_their_axis, many_axes]
+    [
+        random_moves,
+        transposes_and_short_axes,
+        scales_follow_their_axis,
+        every_step_has_the_hosts_bits,
+        many_axes
+    ]
 );
 
 fn most() -> usize {
@@ -208,6 +218,9 @@ fn type_pairs() -> Vec<(DType, DType)> {
         (DType::F32, DType::U64),
         (DType::F32, DType::I8),
         (DType::Complex128, DType::Complex64),
+        (DType::F64, DType::F8E4M3Fn),
+        (DType::F32, DType::F8E8M0Fnu),
+        (DType::F8E5M2, DType::F8E4M3Fnuz),
     ];
     pairs.chain(awkward).filter(|&(from, to)| from.can_cast(to)).collect()
 }
@@ -216,6 +229,25 @@ fn casts_have_the_hosts_bits<B: TestBuffer>(_: u64) {
     let (rng, line) = (&mut Rng::with_seed(2), rows(&[most() / 5]));
     for (from, to) in type_pairs() {
         check::<B>(rng, (&line, from), (&line, to), &Conversion::plain(), None);
+    }
+}
+
+/// Broadcast scales, rounding and saturation, between any types.
+fn every_step_has_the_hosts_bits<B: TestBuffer>(count: u64) {
+    for seed in seeds(count / 4).map(|seed| seed + count) {
+        let rng = &mut Rng::with_seed(seed);
+        let (src, dst) = layouts::pair(rng, most() / 5);
+        let Steps { from, to, conversion, .. } = &Steps::random(rng, dst.shape());
+        let (source, mut expected) = (noise(rng, &src, *from), noise(rng, &dst, *to));
+        let actual =
+            on_device::<B>(rng, (&source, &src, *from), (&expected, &dst, *to), conversion);
+        let writing = RawDestination::new(expected.as_mut_ptr(), &dst, *to);
+        // SAFETY: both buffers cover their layouts.
+        unsafe { copy_raw(RawSource::new(source.as_ptr(), &src, *from), writing, conversion) }
+            .unwrap();
+        let context = || format!("seed {seed}: {from} {src:?} to {to} {dst:?}");
+        let actual = actual.unwrap_or_else(|error| panic!("{error}: {}", context()));
+        oracle::assert_same(*to, &actual, &expected, context);
     }
 }
 

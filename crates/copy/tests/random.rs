@@ -3,7 +3,7 @@
 mod support;
 
 use fastrand::Rng;
-use restride_copy::dtype::{DType, Kind};
+use restride_copy::dtype::DType;
 use restride_copy::layout::{Layout, LayoutOps, RepeatOps};
 use restride_copy::{Conversion, RawDestination, RawSource, copy_raw};
 use support::check::{check_conversion, check_move, noise};
@@ -105,8 +105,7 @@ fn casts_between_every_pair_of_types() {
 
 #[test]
 fn scales_and_biases_follow_their_axis() {
-    let real = |dtype: DType| !matches!(dtype.kind(), Kind::Complex | Kind::Float8);
-    let pairs: Vec<_> = type_pairs().filter(|&(from, to)| real(from) && real(to)).collect();
+    let pairs: Vec<_> = type_pairs().filter(|&(from, to)| from.is_real() && to.is_real()).collect();
     for seed in seeds(700) {
         let rng = &mut Rng::with_seed(seed);
         let (from, to) =

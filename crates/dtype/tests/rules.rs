@@ -1,5 +1,6 @@
 //! The conversion rules, checked against what the formats define rather than another converter.
 
+use restride_dtype::float4::F4E2M1FnX2;
 use restride_dtype::float8::F8E5M2;
 use restride_dtype::{Bool, Complex, DType, Element, Scalar, Value, bf16, cast, f16};
 
@@ -70,7 +71,9 @@ fn integers_wrap_and_bools_compare_with_zero() {
 fn forbidden_pairs_are_errors() {
     let error = cast::<_, f32>(Complex::new(1.0f32, 0.0)).unwrap_err();
     assert_eq!(error.to_string(), "cannot convert complex64 to float32");
-    assert!(cast::<_, f32>(F8E5M2::from_bits(1)).is_err() && cast::<_, F8E5M2>(1u8).is_err());
+    assert!(
+        cast::<_, f32>(F4E2M1FnX2::from_bits(1)).is_err() && cast::<_, F4E2M1FnX2>(1u8).is_err()
+    );
     assert_eq!(to::<F8E5M2>(F8E5M2::from_bits(9)).to_bits(), 9);
 }
 

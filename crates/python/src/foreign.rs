@@ -13,6 +13,7 @@ use restride::{ByteOrder, DynView, DynViewMut, Element, Encoding, Error};
 use crate::error::OrRaise;
 
 /// Elements as NumPy and the buffer protocol describe them.
+#[derive(Debug)]
 pub struct Description<'a> {
     /// The element at index 0.
     pub first: *mut u8,
@@ -25,6 +26,7 @@ pub struct Description<'a> {
 }
 
 /// Elements in any encoding. They stay in place for as long as `owner` is referred to.
+#[derive(Debug)]
 pub struct Foreign<'py> {
     base: *mut u8,
     layout: Layout,

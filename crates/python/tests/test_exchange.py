@@ -183,16 +183,13 @@ def test_refusals():
     capsule = tensor.__dlpack__(max_version=(1, 4))
     restride.from_dlpack(capsule)
     complex_ = torch.tensor([1 + 2j])
-    packed = np.zeros(3, [("a", "u1"), ("b", "<i4")])["b"]
     for call in [
         lambda: restride.from_dlpack(capsule),
         lambda: tensor.__dlpack__(dl_device=(2, 0)),
         lambda: tensor.__dlpack__(dl_device=(2, 0), copy=False),
         lambda: restride.from_dlpack(complex_.conj()),
         lambda: restride.asarray(complex_.conj().imag),
-        lambda: restride.asarray(np.arange(3, dtype=">i4")),
-        lambda: restride.copyto(tensor, packed),
-        lambda: restride.from_dlpack(torch.zeros(2, dtype=torch.float4_e2m1fn_x2)),
+        lambda: restride.from_dlpack(np.arange(3, dtype=">i4")),
     ]:
         with pytest.raises(BufferError):
             call()
@@ -230,7 +227,7 @@ def test_a_million_exchanges_leak_nothing():
             restride.from_dlpack(theirs).__dlpack__()
             restride.asarray(memoryview(ours))
             restride.from_dlpack(ours.__dlpack__(copy=True))
-            for fail in lambda: frozen.__dlpack__(copy=False), lambda: restride.asarray(swapped):
+            for fail in lambda: frozen.__dlpack__(copy=False), lambda: restride.from_dlpack(swapped):
                 try:
                     fail()
                 except BufferError:

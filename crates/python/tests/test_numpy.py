@@ -83,7 +83,7 @@ def random_call(rng, shape):
     )
     widths, mode = (
         [(rng.randint(0, 4), rng.randint(0, 2)) for _ in shape],
-        rng.choice(["constant", "edge", "reflect"]),
+        rng.choice(["constant", "edge", "reflect", "symmetric", "wrap"]),
     )
     calls = [
         lambda m, x: x[key],
@@ -97,6 +97,9 @@ def random_call(rng, shape):
         lambda m, x: m.expand_dims(x, axis),
         lambda m, x: m.broadcast_to(x, (2, *shape)),
         lambda m, x: m.stack([x, x], axis),
+        lambda m, x: x.ravel(layout),
+        lambda m, x: m.tile(x, (small, 2)),
+        lambda m, x: m.repeat(x, small),
     ]
     if rank and 0 not in shape:
         windows = {np: np.lib.stride_tricks, restride: restride}
@@ -112,6 +115,8 @@ def random_call(rng, shape):
             ),
             lambda m, x: m.take_along_axis(x, along, other),
             lambda m, x: m.pad(x, widths, mode),
+            lambda m, x: m.roll(x, (small, -7), (axis, other) if small else None),
+            lambda m, x: m.repeat(x, np.arange(shape[other]) % 3, other),
         ]
     return rng.choice(calls)
 

@@ -99,6 +99,27 @@ for call in [*calls, huge.copy, huge.tolist]:
 """)
 
 
+@needs_fork
+@pytest.mark.parametrize("megabytes", [150, 400, 1000])
+def test_many_small_things_under_a_memory_cap_do_not_abort(megabytes):
+    run(f"""
+import resource, restride
+class Producer:
+    def __dlpack__(self, **options):
+        return restride.zeros(2).__dlpack__(**options)
+restride.set_num_threads(1)
+resource.setrlimit(resource.RLIMIT_AS, ({megabytes} << 20,) * 2)
+def join(part):
+    assert restride.concatenate([part] * 1_000_000).size == 2_000_000
+calls = [restride.broadcast_to(0.5, 30_000_000).tolist]
+for call in [*calls, lambda: join(restride.zeros(2)), lambda: join(Producer()), lambda: join(b"ab")]:
+    try:
+        call()
+    except MemoryError:
+        pass
+""")
+
+
 def test_the_stubs_name_the_whole_module():
     stubs = ast.parse(Path(restride.__file__).with_name("_restride.pyi").read_text())
     declared = {

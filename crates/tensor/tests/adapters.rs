@@ -6,7 +6,7 @@ use image::{ImageBuffer, Rgb, RgbImage};
 use ndarray::{Array2, ArrayView2, ArrayView3, ArrayViewMut2, Axis, array};
 use restride_tensor::dtype::DType;
 use restride_tensor::layout::{LayoutOps, RepeatOps, s};
-use restride_tensor::safetensors::{Archive, Writer};
+use restride_tensor::safetensors::{Archive, Draft, Writer};
 use restride_tensor::view::{View, ViewMut};
 use restride_tensor::{DynTensor, Result, Tensor, TensorOps};
 
@@ -121,4 +121,47 @@ fn a_false_serial_form_is_an_error() {
         postcard::from_bytes::<DynTensor>(b"\x01\x05uint8\x01\x01\xff\xff\xff\xff\xff\xff\x7f")
             .is_err()
     );
+}
+
+#[test]
+fn float4_counts_values_and_an_unknown_type_is_refused_alone() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    let header = r#"{"a":{"dtype":"F4","shape":[1,4],"data_offsets":[0,2]},
+        "b":{"dtype":"F6_E2M3","shape":[4],"data_offsets":[2,5]}}"#;
+    let file = [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &[1, 2, 3, 4, 5]];
+    std::fs::write(&path, file.concat()).unwrap();
+    // SAFETY: the file is ours, and is only ever replaced.
+    let open = || unsafe { Archive::open(&path) };
+    let archive = open()?;
+    let (name, error) = archive.unsupported().next().unwrap();
+    assert!(name == "b" && error.to_string().contains("b has the unsupported type F6_E2M3"));
+
+    let pairs = archive.get("a").unwrap();
+    let mut writer = Writer::new();
+    writer.insert("a", pairs.view(), pairs.dtype());
+    writer.save(&path)?;
+    assert!(String::from_utf8_lossy(&std::fs::read(&path).unwrap()).contains(r#""shape":[1,4]"#));
+    let json = serde_json::to_string(open()?.get("a").unwrap()).unwrap();
+    let back: DynTensor = serde_json::from_str(&json).unwrap();
+    assert_eq!((back.dtype(), back.shape()), (DType::F4E2M1FnX2, &[1, 2][..]));
+    assert_eq!(back.reinterpret(DType::U8)?.to_vec_as::<u8>()?, [1, 2]);
+    Ok(())
+}
+
+#[test]
+fn a_draft_appears_only_when_it_is_whole() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    let declared = [("a", &[2][..], DType::U8), ("b", &[][..], DType::F32)];
+    let mut draft = Draft::create(&path, declared, &Default::default())?;
+    assert!(draft.write("a", &View::scalar(&1u8)).is_err());
+    draft.write("b", &View::scalar(&1u8))?;
+    assert!(draft.finish().unwrap_err().to_string().contains("a was declared"));
+
+    let long = [("key".into(), " ".repeat(100_000_000))].into();
+    let refusal = Draft::create(&path, declared, &long).unwrap_err().to_string();
+    assert!(refusal.contains("limit of 100000000"), "{refusal}");
+    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
+    Ok(())
 }

@@ -98,3 +98,40 @@ fn padding() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn rolling_repeating_and_rearranging() -> Result<()> {
+    everywhere(|m| {
+        assert_eq!(values(roll(&m, &[(1, 1), (-3, 0)])), [6, 4, 5, 3, 1, 2]);
+        assert_eq!(values(tile(&m, &[2])), [1, 2, 3, 1, 2, 3, 4, 5, 6, 4, 5, 6]);
+        assert_eq!(values(repeat(&m, &[2, 0, 1], 1)), [1, 1, 3, 4, 4, 6]);
+        assert_eq!(values(rearrange(&m, "a b -> (b a)", &[])), [1, 4, 2, 5, 3, 6]);
+
+        let rows = [m.view().slice(s![0])?, m.view().slice(s![1])?];
+        let by_item = copy::Conversion::affine_along(1, [1.0, 10.0], [0.0]);
+        let scaled = rearrange_to(&rows, "n x -> x n", &[], dtype::DType::F32, &by_item);
+        assert_eq!(values(scaled), [1, 40, 2, 50, 3, 60]);
+        Ok(())
+    })
+}
+
+#[test]
+fn foreign_encodings_are_sources_and_destinations() -> Result<()> {
+    use copy::{ByteOrder, Encoding};
+    let encoding = Encoding::NATIVE.with_byte_order(ByteOrder::Big).with_byte_strides();
+    let layout = || layout::Layout::new([3], [3], 1);
+    let records = [9, 0, 1, 9, 1, 0, 9, 0, 3];
+    let field = DynView::from_bytes(&records, layout()?, dtype::DType::I16, encoding)?;
+    assert!(DynView::from_bytes(&records[..8], layout()?, dtype::DType::I16, encoding).is_err());
+    assert_eq!(values(take(&field, &[2usize, 1], 0)), [3, 256]);
+    assert_eq!(values(pad(&field, &[[1, 2]], &PadMode::Wrap)), [3, 1, 256, 3, 1, 256]);
+    everywhere(|mut m| {
+        let mut out = [7; 9];
+        let dst = DynViewMut::from_bytes(&mut out, layout()?, dtype::DType::I16, encoding)?;
+        take_into(dst, &m.view().slice(s![1])?, &[2usize, 0, 0], 0)?;
+        assert_eq!(out, [7, 0, 6, 7, 0, 4, 7, 0, 4]);
+        m.view_mut()?.slice(s![0])?.cast_from(&field)?;
+        assert_eq!(values(Ok(m)), [1, 256, 3, 4, 5, 6]);
+        Ok(())
+    })
+}

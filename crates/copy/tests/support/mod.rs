@@ -8,6 +8,7 @@ pub mod device;
 pub mod fenced;
 pub mod layouts;
 pub mod oracle;
+pub mod steps;
 
 use restride_copy::{Tier, Tuning};
 

@@ -44,6 +44,13 @@ pub fn copy(size: usize, (src, from): (&[u8], &Layout), (dst, to): (&mut [u8], &
 /// The scale and bias of an index.
 pub type Factors<'a> = &'a dyn Fn(&[usize]) -> (f64, f64);
 
+pub fn affine(value: Value, types: [DType; 2], scale: f64, bias: f64) -> Value {
+    Value::Float(match types.contains(&DType::F64) {
+        true => f64::from_value(value).unwrap() * scale + bias,
+        false => (f32::from_value(value).unwrap() * scale as f32 + bias as f32).into(),
+    })
+}
+
 pub fn convert(
     (src, src_layout, from): (&[u8], &Layout, DType),
     (dst, dst_layout, to): (&mut [u8], &Layout, DType),
@@ -55,10 +62,7 @@ pub fn convert(
     for ((read_at, write_at), index) in pairs(src_layout, dst_layout).zip(dst_layout.indices()) {
         let mut value = read(from, src, read_at);
         if let Some((scale, bias)) = factors.map(|factors| factors(&index)) {
-            value = Value::Float(match from == DType::F64 || to == DType::F64 {
-                true => f64::from_value(value).unwrap() * scale + bias,
-                false => (f32::from_value(value).unwrap() * scale as f32 + bias as f32).into(),
-            });
+            value = affine(value, [from, to], scale, bias);
         }
         write(to, dst, write_at, value);
     }
@@ -73,7 +77,8 @@ pub fn assert_same(dtype: DType, actual: &[u8], expected: &[u8], context: impl F
         dtype => dtype,
     };
     let is_nan = |bytes: &[u8]| {
-        part.kind() == Kind::Float && f64::from_value(read(part, bytes, 0)).unwrap().is_nan()
+        matches!(part.kind(), Kind::Float | Kind::Float8)
+            && f64::from_value(read(part, bytes, 0)).unwrap().is_nan()
     };
     if actual != expected {
         assert_eq!(actual.len(), expected.len());

@@ -136,6 +136,13 @@ fn nvrtc_finds_room_for_every_kernel() {
     let check = Kernel { name: c"check", text: include_str!("../text/check.h") };
     let mut programs =
         vec![other(check, Element::cast(&crate::cast::Cast::plain(F64, DType::I64)))];
+    let measure = crate::gpu::blocks::MEASURE;
+    programs.push(other(measure, Element::cast(&crate::cast::Cast::plain(Bf16, F32))));
+    let columns = view(&[4096, 4096], &[], &[1, 0]);
+    let saturating = Conversion::affine(0.5, 0.0).with_saturation(true);
+    for (from, to) in [(Bf16, DType::F8E4M3Fn), (DType::F8E5M2, Bf16)] {
+        programs.push(packing(&columns, from, to, &saturating).program);
+    }
     for pass in 0..4usize {
         programs.push(other(super::indexed::INDEXED, Element::Word(16)));
         programs.last_mut().unwrap().define("PASS", pass);
