@@ -199,6 +199,15 @@ impl Imported {
         Ok(NonNull::slice_from_raw_parts(start, self.layout.span().end * size))
     }
 
+    /// Keeps `more` for as long as the tensor lasts, wherever that is passed on to.
+    #[cfg(feature = "pyo3")]
+    #[inline]
+    pub(crate) fn keeping(self, more: impl Send + 'static) -> Result<Self> {
+        // SAFETY: the new struct is ours, and it describes and keeps what the old one did.
+        let owner = unsafe { Managed::from_versioned(self.owner.keeping(more)?) };
+        Ok(Self { owner, ..self })
+    }
+
     /// The producer's own tensor, to pass on or to keep the elements alive.
     #[inline]
     pub fn into_managed(self) -> Managed {

@@ -38,9 +38,9 @@ pub(crate) unsafe extern "C" fn delete_box<Head, Whole>(head: *mut Head) {
     }
 }
 
-/// A struct of one form that keeps a tensor of the other alive.
+/// A struct that keeps another tensor alive, and maybe more.
 #[repr(C)]
-struct Wrapper<Head>(Head, Managed);
+struct Wrapper<Head, More>(Head, Managed, More);
 
 impl Managed {
     fn new(form: Form) -> Self {
@@ -113,20 +113,20 @@ impl Managed {
                 let _ = ManuallyDrop::new(self);
                 tensor
             }
-            Form::Legacy(_) => {
-                let (dl_tensor, flags) =
-                    self.read().expect("the legacy form has no version to refuse");
-                let deleter = Some(delete_box::<_, Wrapper<DLManagedTensorVersioned>> as _);
-                let (version, manager_ctx) = (DLPackVersion::CURRENT, ptr::null_mut());
-                self.wrap(DLManagedTensorVersioned {
-                    version,
-                    manager_ctx,
-                    deleter,
-                    flags,
-                    dl_tensor,
-                })
-            }
+            Form::Legacy(_) => self.keeping(()).expect("the legacy form has no version to refuse"),
         }
+    }
+
+    /// A versioned struct of the same tensor, whose deleter then drops `more`.
+    pub(crate) fn keeping<More: Send + 'static>(
+        self,
+        more: More,
+    ) -> Result<NonNull<DLManagedTensorVersioned>> {
+        let (dl_tensor, flags) = self.read()?;
+        let deleter = Some(delete_box::<_, Wrapper<DLManagedTensorVersioned, More>> as _);
+        let (version, manager_ctx) = (DLPackVersion::CURRENT, ptr::null_mut());
+        let head = DLManagedTensorVersioned { version, manager_ctx, deleter, flags, dl_tensor };
+        Ok(self.wrap(head, more))
     }
 
     /// Hands the tensor to a consumer of the legacy form, who must call its deleter.
@@ -139,12 +139,12 @@ impl Managed {
             return Ok(tensor);
         }
         let dl_tensor = self.without_flags()?;
-        let deleter = Some(delete_box::<_, Wrapper<DLManagedTensor>> as _);
-        Ok(self.wrap(DLManagedTensor { dl_tensor, manager_ctx: ptr::null_mut(), deleter }))
+        let deleter = Some(delete_box::<_, Wrapper<DLManagedTensor, ()>> as _);
+        Ok(self.wrap(DLManagedTensor { dl_tensor, manager_ctx: ptr::null_mut(), deleter }, ()))
     }
 
-    fn wrap<Head>(self, head: Head) -> NonNull<Head> {
-        NonNull::from(Box::leak(Box::new(Wrapper(head, self)))).cast()
+    fn wrap<Head, More>(self, head: Head, more: More) -> NonNull<Head> {
+        NonNull::from(Box::leak(Box::new(Wrapper(head, self, more)))).cast()
     }
 }
 

@@ -7,6 +7,7 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
 use pyo3::gc::{PyTraverseError, PyVisit};
 use pyo3::prelude::*;
+use pyo3::types::PyMemoryView;
 use restride::ByteOrder;
 use restride::dtype::Kind;
 use restride::prelude::*;
@@ -70,7 +71,12 @@ fn parse_format(text: &str, size: usize) -> PyResult<DType> {
 
 /// A view that an exporter has filled in. PyO3's own refuses rank 0.
 #[pyclass(frozen, module = "restride")]
-struct Held(NonNull<ffi::Py_buffer>);
+struct Held {
+    view: NonNull<ffi::Py_buffer>,
+    /// Whether the collector is told of the exporter. It would clear a `memoryview` that still has
+    /// exports, and CPython crashes when those are released.
+    is_traced: bool,
+}
 
 // SAFETY: the view is only read and released, on an attached thread.
 unsafe impl Send for Held {}
@@ -80,8 +86,11 @@ unsafe impl Sync for Held {}
 #[pymethods]
 impl Held {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        if !self.is_traced {
+            return Ok(());
+        }
         // SAFETY: `obj` is null or a reference that the view owns, which is what this `Option` is.
-        visit.call(unsafe { &*(&raw const (*self.0.as_ptr()).obj).cast::<Option<Py<PyAny>>>() })
+        visit.call(unsafe { &*(&raw const (*self.view.as_ptr()).obj).cast::<Option<Py<PyAny>>>() })
     }
 }
 
@@ -89,8 +98,8 @@ impl Drop for Held {
     fn drop(&mut self) {
         // SAFETY: the view is ours, from a box. After Python has finalised there is nothing to release.
         unsafe {
-            Python::try_attach(|_| ffi::PyBuffer_Release(self.0.as_ptr()));
-            drop(Box::from_raw(self.0.as_ptr()));
+            Python::try_attach(|_| ffi::PyBuffer_Release(self.view.as_ptr()));
+            drop(Box::from_raw(self.view.as_ptr()));
         }
     }
 }
@@ -102,14 +111,16 @@ pub fn is_exporter(object: &Bound<'_, PyAny>) -> bool {
 
 /// Views the memory of a buffer, without copying.
 pub fn import<'py>(object: &Bound<'py, PyAny>) -> PyResult<Foreign<'py>> {
-    let held = Held(Box::leak(Box::new(ffi::Py_buffer::new())).into());
+    let mut held =
+        Held { view: Box::leak(Box::new(ffi::Py_buffer::new())).into(), is_traced: false };
     // SAFETY: releasing an empty view does nothing. A filled one has `ndim` extents, and as many
     // strides unless it is contiguous.
     let (view, text, shape, strides) = unsafe {
-        if ffi::PyObject_GetBuffer(object.as_ptr(), held.0.as_ptr(), ffi::PyBUF_RECORDS_RO) != 0 {
+        if ffi::PyObject_GetBuffer(object.as_ptr(), held.view.as_ptr(), ffi::PyBUF_RECORDS_RO) != 0
+        {
             return Err(PyErr::fetch(object.py()));
         }
-        let view = held.0.read();
+        let view = held.view.read();
         let axes = |values: *mut isize| {
             (!values.is_null())
                 .then(|| std::slice::from_raw_parts(values, view.ndim as usize).to_vec())
@@ -117,6 +128,7 @@ pub fn import<'py>(object: &Bound<'py, PyAny>) -> PyResult<Foreign<'py>> {
         let text = if view.format.is_null() { c"B" } else { CStr::from_ptr(view.format) };
         (view, text.to_string_lossy(), axes(view.shape).unwrap_or_default(), axes(view.strides))
     };
+    held.is_traced = view.obj == object.as_ptr() && !object.is_instance_of::<PyMemoryView>();
     let dtype = parse_format(&text, view.itemsize as usize)?;
     let shape: Vec<_> = shape.into_iter().map(|len| len as usize).collect();
     let strides = match strides {

@@ -1,6 +1,6 @@
 //! The arguments that say what a copy does to each value.
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyFloat;
 use restride::Rounding;
@@ -30,8 +30,11 @@ impl FromPyObject<'_, '_> for Factors {
                 let src = operand.view();
                 run(py, effort(&src), || src.cast::<f64>())?
             }
-            // Fractions, decimals, and the values of a dictionary.
-            Err(error) if error.is_instance_of::<PyTypeError>(py) => {
+            // Fractions, decimals, long doubles, and the values of a dictionary.
+            Err(error)
+                if error.is_instance_of::<PyTypeError>(py)
+                    || error.is_instance_of::<PyBufferError>(py) =>
+            {
                 let OneOrMany(values) = object.extract::<OneOrMany<f64>>()?;
                 Tensor::from_slice(&values, [values.len()])?
             }

@@ -214,11 +214,18 @@ impl<'py> Arrays<'py> {
         Ok(true)
     }
 
+    /// The result is on the host, as that of any list is.
     fn stack(&self, py: Python<'_>, lists: &[usize]) -> PyResult<DynTensor> {
         let parts = Parts::new(self.parts.iter().map(Operand::view))?;
         let dtype = self.dtype.map_or_else(|| promote(&parts.types), Ok)?;
-        let stacked =
-            run(py, parts.effort_as(dtype), || restride::stack_to(&parts.views, 0, dtype))?;
+        let stacked = run(py, parts.effort_as(dtype), || {
+            if parts.views.iter().all(|part| part.device() == Device::Cpu) {
+                return restride::stack_to(&parts.views, 0, dtype);
+            }
+            let shape = [&[parts.views.len()], parts.views[0].shape()].concat();
+            let mut on_host = DynTensor::zeros(shape, dtype)?;
+            restride::stack_into(on_host.view_mut()?, &parts.views, 0).map(|()| on_host)
+        })?;
         let shape = [lists, &stacked.shape()[1..]].concat();
         stacked.reshape(shape).or_raise()
     }

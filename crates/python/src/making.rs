@@ -10,6 +10,7 @@ use crate::devices;
 use crate::dtypes::DTypeArg;
 use crate::error::OrRaise;
 use crate::lists::{coerce, coerce_telling};
+use crate::sharing::unwrapped_in_place;
 use crate::tensor::Tensor;
 use crate::threads::DETACH_FROM;
 
@@ -23,6 +24,7 @@ pub fn asarray(
     device: Option<&str>,
     copy: Option<bool>,
 ) -> PyResult<Tensor> {
+    let a = &if copy == Some(false) { unwrapped_in_place(a)? } else { a.clone() };
     let (source, is_new) = coerce_telling(a, dtype.map(|dtype| dtype.0))?;
     let src = source.view();
     let dtype = DTypeArg::or(dtype, src.dtype());

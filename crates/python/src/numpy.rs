@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_int, c_long};
 use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyType};
+use pyo3::types::{PyBytes, PyDict, PyType};
 use pyo3::{ffi, intern};
 use restride::dtype::Kind;
 use restride::{ByteOrder, DType};
@@ -93,6 +93,19 @@ fn inherits(object: &Bound<'_, PyAny>, class: &Py<PyType>) -> bool {
 /// Whether the object is an array or a scalar of NumPy's.
 pub fn is_numpy(object: &Bound<'_, PyAny>) -> bool {
     classes(object.py()).is_some_and(|c| inherits(object, &c.array) || inherits(object, &c.scalar))
+}
+
+/// Whether the object is an array, and not of a subclass.
+pub fn is_plain_array(object: &Bound<'_, PyAny>) -> bool {
+    classes(object.py()).is_some_and(|classes| object.get_type().is(&classes.array))
+}
+
+/// Whether the object is a scalar of a type that restride lacks. A date would pass for eight bytes.
+#[inline]
+pub fn is_opaque_scalar(object: &Bound<'_, PyAny>) -> bool {
+    classes(object.py()).is_some_and(|classes| inherits(object, &classes.scalar))
+        && !object.is_instance_of::<PyBytes>()
+        && !matches!(scalar(object), Ok(Some(_)))
 }
 
 /// A dtype object.

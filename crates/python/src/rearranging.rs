@@ -42,8 +42,12 @@ pub fn contiguous<'py>(
     let is_plain = conversion == Conversion::plain();
     let framework = Framework::of(x)?;
     let array = unwrapped(x)?;
-    if is_list(x) && order == "C" && holds_arrays(x) {
-        return Request { pattern: "... -> ...", sizes: &[], dtype, conversion }.run(x, None);
+    if holds_arrays(x) {
+        let rows = Request { pattern: "... -> ...", sizes: &[], dtype, conversion }.run(x, None)?;
+        return match order {
+            "C" => Ok(rows),
+            _ => contiguous(&rows, None, order, None, None, None, None, false),
+        };
     }
     if let Some(opaque) = Opaque::of(&array)?.filter(|_| is_plain && dtype.is_none()) {
         return contiguous_bytes(opaque, order);
@@ -58,7 +62,12 @@ pub fn contiguous<'py>(
     if !(is_plain && is_ordered && source.is_native() && dtype == src.dtype()) {
         return framework.array(py, convert(py, &src, &src.device(), dtype, order, &conversion)?);
     }
-    if framework != Framework::Restride && !is_list(x) && numpy::scalar(x)?.is_none() {
+    let is_own = match framework {
+        Framework::NumPy => numpy::is_plain_array(x),
+        Framework::Restride => false,
+        _ => !is_list(x),
+    };
+    if is_own {
         return Ok(x.clone());
     }
     drop(src);

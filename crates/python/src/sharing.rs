@@ -3,6 +3,7 @@
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
 use restride::dlpack::python::{ImportOptions, import};
 
 use crate::buffer;
@@ -26,6 +27,9 @@ fn share_other<'py>(object: &Bound<'py, PyAny>, writing: bool) -> PyResult<Optio
     }
     if let Some(scalar) = numpy::scalar(object)? {
         return Ok(Some(Operand::Foreign(scalar)));
+    }
+    if numpy::is_opaque_scalar(object) {
+        return Ok(None);
     }
     let refusal = match import(object, ImportOptions::default()) {
         Ok(imported) if writing && imported.is_copied() => {
@@ -61,9 +65,24 @@ fn through_numpy<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, 
 /// NumPy's array of an object that has no other way to show its elements, or else the object.
 #[inline]
 pub fn unwrapped<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let speaks =
-        buffer::is_exporter(object) || object.hasattr(intern!(object.py(), "__dlpack__"))?;
-    Ok(if speaks { None } else { through_numpy(object)? }.unwrap_or_else(|| object.clone()))
+    Ok(if speaks(object)? { None } else { through_numpy(object)? }
+        .unwrap_or_else(|| object.clone()))
+}
+
+/// Whether an object can show its own elements, with no help from NumPy.
+#[inline]
+fn speaks(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(buffer::is_exporter(object) && !numpy::is_opaque_scalar(object)
+        || object.hasattr(intern!(object.py(), "__dlpack__"))?)
+}
+
+/// As [`unwrapped`], but it is an error if `__array__` would have to copy.
+pub fn unwrapped_in_place<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    if speaks(object)? || !object.hasattr("__array__")? {
+        return Ok(object.clone());
+    }
+    let options = [("copy", false)].into_py_dict(object.py())?;
+    object.py().import("numpy")?.call_method("array", (object,), Some(&options))
 }
 
 /// The elements of any kind of array, for reading. `None` if the object is not one.

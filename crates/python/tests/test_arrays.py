@@ -3,6 +3,7 @@
 import array
 import collections
 import gc
+import io
 import pickle
 import subprocess
 import sys
@@ -52,7 +53,7 @@ def test_other_types_move_as_bytes(dtype):
         result = restride.contiguous(source[:, ::-1], order=order)
         assert result.flags[order] and result.dtype == source.dtype
         assert np.array_equal(result, source[:, ::-1])
-    expected = source.transpose(2, 0, 1).reshape(4, 6)
+    expected = source.transpose(2, 0, 1).reshape(4, 6).copy()
     for x in source, list(source):
         assert np.array_equal(restride.rearrange(x, "a b c -> c (a b)"), expected)
     restride.copyto(source, source[::-1, :1])
@@ -189,3 +190,43 @@ except restride.AxisError:
     assert not {"numpy", "torch", "jax"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+@pytest.mark.parametrize("make", [lambda: memoryview(bytearray(8)), io.BytesIO(bytes(8)).getbuffer])
+def test_a_memoryview_in_a_dead_cycle_is_not_cleared_under_its_export(make):
+    cycle = [make()]
+    alive = weakref.ref(cycle[0])
+    cycle += [restride.asarray(cycle[0]), cycle]
+    del cycle
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_date_is_not_eight_bytes():
+    date = np.datetime64("2020-01-02")
+    with pytest.raises(BufferError, match="datetime64"):
+        restride.asarray(date)
+    assert restride.contiguous(date) == date
+
+
+def test_a_subclass_comes_back_as_a_plain_array_whatever_its_layout():
+    marked = np.ones((2, 3)).view(type("Marked", (np.ndarray,), {}))
+    assert {type(restride.contiguous(x)) for x in (marked, marked.T)} == {np.ndarray}
+
+
+@pytest.mark.parametrize("scale", [np.longdouble(2), np.array([2, 2], object)])
+def test_a_scale_is_anything_that_makes_floats(scale):
+    assert restride.contiguous(np.ones(2), scale=scale, axis=0).tolist() == [2, 2]
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="`__array__` is not told of `copy`")
+def test_copy_false_reaches_an_object_that_computes_its_array():
+    class Computed:
+        def __array__(self, dtype=None, copy=None):
+            if copy is False:
+                raise ValueError("there is nothing to share")
+            return np.ones(2)
+
+    assert restride.asarray(Computed()).tolist() == [1, 1]
+    with pytest.raises(ValueError, match="nothing to share"):
+        restride.asarray(Computed(), copy=False)

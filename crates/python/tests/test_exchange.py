@@ -227,7 +227,10 @@ def test_a_million_exchanges_leak_nothing():
             restride.from_dlpack(theirs).__dlpack__()
             restride.asarray(memoryview(ours))
             restride.from_dlpack(ours.__dlpack__(copy=True))
-            for fail in lambda: frozen.__dlpack__(copy=False), lambda: restride.from_dlpack(swapped):
+            for fail in (
+                lambda: frozen.__dlpack__(copy=False),
+                lambda: restride.from_dlpack(swapped),
+            ):
                 try:
                     fail()
                 except BufferError:

@@ -112,8 +112,6 @@ def test_unusual_arrays_take_the_usual_way():
     frozen.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         restride.copyto(frozen, ones)
-    with pytest.raises(BufferError):
-        restride.copyto(ones, np.ones(4, ">f4"))
     with pytest.raises(TypeError, match="same_kind"):
         restride.copyto(np.zeros(4, "i4"), ones)
     unaligned = np.zeros(17, "u1")[1:].view("f4")

@@ -70,3 +70,15 @@ def test_a_subclass_is_asked_through_its_own_dlpack():
             return torch.full((2,), 7).__dlpack__(**options)
 
     assert restride.asarray(torch.zeros(2).as_subclass(Masked)).tolist() == [7, 7]
+
+
+@pytest.mark.parametrize("view", [*VIEWS, lambda x: np.from_dlpack(restride.asarray(x))])
+def test_a_view_keeps_a_storage_that_its_tensor_gives_up(view):
+    source = torch.ones((2, 3))
+    storage = torch.multiprocessing.reductions.StorageWeakRef(source.untyped_storage())
+    kept = view(source)
+    source.data = torch.zeros(1)
+    assert not storage.expired()
+    assert set(np.ravel(restride.from_dlpack(kept).tolist())) == {1}
+    del kept
+    assert storage.expired()

@@ -12,7 +12,8 @@ import torch
 from restride.safetensors import load_file, save_file
 from torchao.prototype.mx_formats.mx_tensor import to_mx
 
-FLOAT8 = [name for name in dir(ml_dtypes) if name.startswith("float8_")]
+FORMATS = ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
+FLOAT8 = [f"float8_{name}" for name in FORMATS]
 FLOAT4 = "float4_e2m1fn_x2"
 
 

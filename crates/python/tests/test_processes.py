@@ -111,8 +111,8 @@ restride.set_num_threads(1)
 resource.setrlimit(resource.RLIMIT_AS, ({megabytes} << 20,) * 2)
 def join(part):
     assert restride.concatenate([part] * 1_000_000).size == 2_000_000
-calls = [restride.broadcast_to(0.5, 30_000_000).tolist]
-for call in [*calls, lambda: join(restride.zeros(2)), lambda: join(Producer()), lambda: join(b"ab")]:
+joins = [lambda: join(restride.zeros(2)), lambda: join(Producer()), lambda: join(b"ab")]
+for call in [restride.broadcast_to(0.5, 30_000_000).tolist, *joins]:
     try:
         call()
     except MemoryError:

@@ -5,6 +5,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use super::lender::with_storage;
 use super::offers::Offers;
 use crate::abi::{DLDataTypeCode, DLDevice, DLDeviceType, DLPackVersion};
 use crate::{Imported, Managed};
@@ -98,6 +99,6 @@ pub fn import(object: &Bound<'_, PyAny>, options: ImportOptions) -> PyResult<Imp
                 return Err(PyBufferError::new_err(message));
             }
         }
-        Ok(imported)
+        if offers.is_torch { with_storage(imported, object) } else { Ok(imported) }
     })
 }

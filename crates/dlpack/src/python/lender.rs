@@ -7,7 +7,27 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::IntoPyDict;
 
+use super::capsule::aside;
 use super::offers::Offers;
+use crate::Imported;
+
+/// PyTorch's export keeps the tensor alive, and not its storage, which `set_`, `data =` and
+/// `Module.half()` exchange for another. This keeps the storage too.
+#[inline]
+pub(super) fn with_storage(imported: Imported, tensor: &Bound<'_, PyAny>) -> PyResult<Imported> {
+    /// It is given up at once on any thread, where a `Py` would wait for our next call.
+    struct Storage(Option<Py<PyAny>>);
+
+    impl Drop for Storage {
+        fn drop(&mut self) {
+            // SAFETY: the thread is attached.
+            Python::try_attach(|_| unsafe { aside(|| self.0 = None) });
+        }
+    }
+
+    let storage = tensor.call_method0(intern!(tensor.py(), "untyped_storage"))?;
+    Ok(imported.keeping(Storage(Some(storage.unbind())))?)
+}
 
 /// A PyTorch tensor whose memory has been imported.
 #[derive(Clone, Debug)]

@@ -25,8 +25,9 @@ class _Refusal(str):
 
 
 def load_file(path: str | PathLike[str]) -> MutableMapping[str, Tensor]:
-    """Return a dictionary of a file's tensors. They are mapped and read-only, so nothing is read yet.
+    """Return a file's tensors by name. They are mapped and read-only, so nothing is read yet.
 
+    The file may be replaced while they live, but reading a truncated one is a bus error.
     A tensor of a type that restride lacks has its key, and raises `TypeError` when it is asked for.
     """
     tensors, refusals = _load_file(path)
