@@ -7,7 +7,8 @@ use crate::tier::Tier;
 
 /// The bytes in one lane of a vector. Most shuffles stay inside their lanes.
 pub const LANE: usize = 16;
-/// The bytes in a cache line of x86-64 and of most Arm cores.
+/// The bytes in a cache line of x86-64 and of most Arm cores. Only x86-64's streaming stores need
+/// whole lines. Where a line has 128, as on Apple silicon, it is merely asked for twice.
 pub const LINE: usize = 64;
 /// The lines in a set of the first-level cache: 8 or 12 on x86-64, by the vendors' manuals.
 pub const WAYS: usize = 8;
@@ -27,7 +28,7 @@ pub const FIRST_LEVEL_TILE: usize = 10 << 10;
 /// Memory serves this many runs side by side faster than one after the other: by 3 to 25% in
 /// transposes on Skylake, with no more gain from eight.
 pub const ABREAST: usize = 4;
-/// The bytes of a run that the processor's own prefetcher follows, which is one small page.
+/// The bytes of a run that the processor's own prefetcher follows, which is the least of any page.
 pub const LONG_RUN: usize = 4 << 10;
 /// The bytes of a temporary that should stay in the second-level cache, which has 512 KiB or more.
 pub const SCRATCH: usize = 256 << 10;
@@ -88,36 +89,5 @@ pub fn aliases(step: isize) -> bool {
 /// Server processors report hundreds of megabytes that dozens of cores share, hence the cap.
 /// Virtual machines report anything, so this only says which candidate is tried first.
 pub fn last_level_cache() -> usize {
-    reported_cache().unwrap_or(16 << 20).clamp(2 * CACHED_TRAFFIC, 32 << 20)
-}
-
-#[cfg(all(target_arch = "x86_64", not(miri)))]
-fn reported_cache() -> Option<usize> {
-    use std::arch::x86_64::{__cpuid, __cpuid_count};
-
-    // Intel and AMD describe their caches in one format, under different leaves.
-    let exists = |leaf: &u32| __cpuid(leaf & 0x8000_0000).eax >= *leaf;
-    let leaves = [4, 0x8000_001d].into_iter().filter(exists);
-    let caches = leaves.flat_map(|leaf| {
-        (0..8)
-            .map(move |level| __cpuid_count(leaf, level))
-            .take_while(|cache| cache.eax & 0x1f != 0)
-    });
-    let size = |cache: std::arch::x86_64::CpuidResult| {
-        let (ways, partitions, line) =
-            (cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff);
-        [ways, partitions, line, cache.ecx]
-            .iter()
-            .fold(1usize, |size, &n| size.saturating_mul(n as usize + 1))
-    };
-    caches.map(size).max()
-}
-
-#[cfg(not(all(target_arch = "x86_64", not(miri))))]
-fn reported_cache() -> Option<usize> {
-    let kibibytes = |index| {
-        let path = format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size");
-        std::fs::read_to_string(path).ok()?.trim().strip_suffix('K')?.parse::<usize>().ok()
-    };
-    if cfg!(miri) { None } else { (0..8).map_while(kibibytes).max().map(|size| size << 10) }
+    super::caches::largest().unwrap_or(16 << 20).clamp(2 * CACHED_TRAFFIC, 32 << 20)
 }

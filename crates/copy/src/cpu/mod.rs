@@ -14,6 +14,7 @@
 
 mod apart;
 mod blocks;
+mod caches;
 pub mod candidate;
 mod checked;
 mod in_place;
