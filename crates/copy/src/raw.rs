@@ -81,7 +81,7 @@ pub unsafe fn join_raw(
             // SAFETY: the caller's contract.
             let mut verdict = unsafe { cpu::check_values(*part, dst.dtype) };
             if let Err(CopyError::ValueChanged { index, .. }) = &mut verdict {
-                index[axis] += total;
+                index[axis] = index[axis].saturating_add(total);
             }
             verdict?;
         }

@@ -34,6 +34,7 @@ impl Scaling {
     }
 
     /// How many pairs of a scale and a bias a table has.
+    #[cfg(any(feature = "cuda", feature = "opencl"))]
     pub fn count(&self) -> usize {
         self.axes().map(|axis| self.factors[0].layout.shape()[axis]).product()
     }

@@ -110,3 +110,14 @@ fn a_checked_cast_refuses_exactly_the_values_that_change() {
         }
     }
 }
+
+#[test]
+fn a_repeated_source_with_more_axes_takes_one_scale() {
+    let [from, to] = [&[1, 1, 5][..], &[1000, 5]].map(|shape| Layout::row_major(shape).unwrap());
+    let (src, mut dst) = ([0u8, 1, 2, 3, 4], [[0f32; 5]; 1000]);
+    let src = RawSource::new(src.as_ptr(), &from, DType::U8);
+    let writing = RawDestination::new(dst.as_mut_ptr().cast(), &to, DType::F32);
+    // SAFETY: both arrays cover their layouts.
+    unsafe { copy_raw(src, writing, &Conversion::affine(2.0, 1.0)) }.unwrap();
+    assert_eq!(dst, [[1.0, 3.0, 5.0, 7.0, 9.0]; 1000]);
+}

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use restride_copy::dtype::DType;
 use restride_copy::gpu::{Operand, copy, download, move_indexed, upload};
 use restride_copy::layout::{Layout, LayoutOps, RepeatOps, s};
+use restride_copy::view::View;
 use restride_copy::{
     Conversion, CopyError, Direction, RawDestination, RawSource, Tuning, copy_raw, move_indexed_raw,
 };
@@ -87,6 +88,7 @@ suite!(
         casts_have_the_hosts_bits,
         every_step_has_the_hosts_bits,
         scales_follow_their_axis,
+        a_scale_for_each_row_and_a_bias_for_each_column,
         checked_casts_fail_where_the_host_does,
         indexed_moves,
         transfers,
@@ -263,6 +265,17 @@ fn scales_follow_their_axis<B: TestBuffer>(count: u64) {
         let factors: Factors<'_> = &|index| (scales[index[axis]], 0.3);
         check::<B>(rng, (&src, from), (&dst, to), &conversion, Some(factors));
     }
+}
+
+/// More pairs than one table holds.
+fn a_scale_for_each_row_and_a_bias_for_each_column<B: TestBuffer>(_: u64) {
+    let rng = &mut Rng::with_seed(0);
+    let [scales, biases] = [401, 333].map(|len| Vec::from_iter((0..len).map(|_| rng.f64())));
+    let views = (View::new(&scales, [401, 1]).unwrap(), View::new(&biases, [333]).unwrap());
+    let conversion = Conversion::affine_broadcast(&views.0, &views.1).unwrap();
+    let factors: Factors<'_> = &|index| (scales[index[0]], biases[index[1]]);
+    let (src, dst) = (rows(&[333, 401]).transpose(), rows(&[401, 333]).flip(0).unwrap());
+    check::<B>(rng, (&src, DType::U8), (&dst, DType::F16), &conversion, Some(factors));
 }
 
 fn checked_casts_fail_where_the_host_does<B: TestBuffer>(_: u64) {

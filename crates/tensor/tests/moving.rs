@@ -18,7 +18,7 @@ fn everywhere(test: impl Fn(DynTensor) -> Result<()>) -> Result<()> {
 }
 
 fn values(tensor: Result<DynTensor>) -> Vec<i32> {
-    tensor.unwrap().to_vec_as().unwrap()
+    tensor.unwrap().cast::<i32>().unwrap().to_vec().unwrap()
 }
 
 #[test]

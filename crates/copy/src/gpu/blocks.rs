@@ -56,6 +56,13 @@ pub fn quantize<B: DeviceBuffer>(
         let singles = RawSource::new(singles.as_ptr().cast(), &factors.layout, DType::F32);
         upload(singles, Operand { layout: grid, ..scales }, &Conversion::plain())?;
     }
+    // The least E8M0 scale is subnormal, and some devices take it for 0. Zeros do not need it.
+    let divisor = |(&scale, &greatest): (&f64, &u32)| if greatest == 0 { 1.0 } else { scale };
+    let divisors = factors.values.iter().zip(&greatest).map(divisor).collect::<Vec<_>>();
+    if divisors.iter().any(|&divisor| divisor < f32::MIN_POSITIVE.into()) {
+        src.buffer.check_subnormals()?;
+    }
+    let factors = Factors { values: divisors.into(), ..factors };
     if !blocks.is_paired() {
         return apply(blocks, (&factors, true), src, values);
     }

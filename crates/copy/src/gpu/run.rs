@@ -7,9 +7,10 @@ use super::plan::copy::{Terms, factor_bits};
 use super::plan::launch::Factors;
 use super::plan::loops::Cut;
 use super::plan::program::{Element, PAIRS_IN_ARGUMENTS};
-use crate::boxes::{memory_order, packed, without_repeats};
+use crate::boxes::{PerAxis, Ranges, memory_order, packed, part, without_repeats};
 use crate::cast::Cast;
 use crate::error::Result;
+use crate::nest::broadcast_strides;
 use crate::overlap::Overlap;
 use crate::request::Request;
 
@@ -75,9 +76,43 @@ impl<B: DeviceBuffer> Operand<'_, B> {
     }
 }
 
+/// Half of a request that has too many scales for one table. With a scale for each row and a bias
+/// for each column, that would be larger than the copy.
+struct Half {
+    from: Layout,
+    to: Layout,
+    cast: Cast,
+}
+
+impl Half {
+    const MOST_PAIRS: usize = 1 << 16;
+
+    fn both(request: &Request<'_>) -> Option<[Self; 2]> {
+        let cast = request.cast.as_ref()?;
+        let scaling = cast.scaling.as_ref().filter(|scaling| scaling.count() > Self::MOST_PAIRS)?;
+        let (axis, shape) = (scaling.axes().next()?, request.dst.shape());
+        let mut strides = PerAxis::from_iter(broadcast_strides(request.src).take(shape.len()));
+        strides.reverse();
+        let src = Layout::new(shape, strides, request.src.offset()).expect("it broadcasts");
+        Some([0..shape[axis] / 2, shape[axis] / 2..shape[axis]].map(|half| {
+            let mut ranges = Ranges::from_iter(shape.iter().map(|&len| 0..len));
+            ranges[axis] = half;
+            let cast = Cast { scaling: Some(Box::new(scaling.part(&ranges))), ..*cast };
+            Self { from: part(&src, &ranges), to: part(request.dst, &ranges), cast }
+        }))
+    }
+}
+
 /// # Safety
 /// As for [`run`]. The sides are apart, and aligned if the request converts.
 unsafe fn run_apart<B: DeviceBuffer>(request: &Request<'_>, src: &B, dst: &B) -> Result<()> {
+    if let Some(halves) = Half::both(request) {
+        return halves.into_iter().try_for_each(|Half { from, to, cast }| {
+            let half = Request { src: &from, dst: &to, cast: Some(cast), ..request.clone() };
+            // SAFETY: the caller's contract, and each half is a part of the request.
+            unsafe { run_apart(&half, src, dst) }
+        });
+    }
     let places = [src.place(), dst.place()];
     let (terms, loops) = Terms::new(request, places, dst.limits());
     if let Element::Word(size) = terms.element

@@ -49,7 +49,7 @@ impl Steps {
     /// The bytes that those of the element for this index become.
     pub fn apply(&self, index: &[usize], src: &[u8], dst: &mut [u8]) {
         let Self { from, to, .. } = *self;
-        if from == to && self.factors.is_none() && !self.saturates {
+        if from == to && self.factors.is_none() && (!self.saturates || to == DType::Bool) {
             return dst.copy_from_slice(src);
         }
         let mut value = super::oracle::read(from, src, 0);

@@ -71,14 +71,15 @@ impl<F: Copy> Table<F> {
 
     /// If the scaling varies, `dst` must be nested.
     pub fn new(scaling: &Scaling, dst: &Layout, narrow: impl Fn(f64) -> F) -> Self {
+        if scaling.axes().next().is_none() {
+            let [scales, biases] = scaling.table(&[], narrow);
+            return Self::uniform(scales[0], biases[0]);
+        }
         let mut order = memory_order(dst);
         order.retain(|&mut axis| dst.shape()[axis] > 1);
         let varying = order.iter().rev().filter(|&&axis| scaling.varies_along(axis));
         let varying = PerAxis::from_iter(varying.map(|&axis| (axis, dst.strides()[axis] < 0)));
         let [scales, biases] = scaling.table(&varying, narrow);
-        if varying.is_empty() {
-            return Self::uniform(scales[0], biases[0]);
-        }
 
         let mut axes = order.into_iter().peekable();
         let mut take = |varies: bool| -> usize {
