@@ -1,4 +1,4 @@
-"""restride beside NumPy, PyTorch, OpenCV, JAX and tvm-ffi, on one thread. Takes a filter."""
+"""restride beside NumPy, PyTorch, OpenCV and JAX, on one thread. Takes a filter."""
 
 import csv
 import ctypes
@@ -15,7 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 import restride
 import torch
-import tvm_ffi
 from timing import Call, race
 
 FILTER = (sys.argv[1] if len(sys.argv) > 1 else "").split(",")
@@ -238,16 +237,6 @@ def in_place() -> None:
         print(f"| {name} | {times[name] * 1e3:.0f} | {times[name] / times['memcpy']:.2f} |")
 
 
-def imports() -> None:
-    print("\n## from_dlpack, in ns\n\n| source | restride | tvm-ffi |\n|---|--:|--:|")
-    for library, make in ("NumPy", np.zeros), ("PyTorch", torch.zeros):
-        for size in 4, 1 << 24:
-            source = make(size)
-            times = race({m.__name__: partial(m.from_dlpack, source) for m in (restride, tvm_ffi)})
-            cells = " | ".join(f"{value * 1e9:.0f}" for value in times.values())
-            print(f"| {library}, {size} elements | {cells} |")
-
-
 if __name__ == "__main__":
     restride.set_num_threads(1)
     torch.set_num_threads(1)
@@ -257,5 +246,3 @@ if __name__ == "__main__":
     beside_one()
     if any(part in "in_place" for part in FILTER):
         in_place()
-    if any(part in "from_dlpack" for part in FILTER):
-        imports()

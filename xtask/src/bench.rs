@@ -5,8 +5,19 @@ use xshell::{Shell, cmd};
 
 use crate::{python, system};
 
-const SUITES: [&str; 9] =
-    ["workloads", "hptt57", "random", "sizes", "views", "python", "sweep", "casts", "opencl"];
+const SUITES: [&str; 11] = [
+    "workloads",
+    "hptt57",
+    "random",
+    "sizes",
+    "views",
+    "python",
+    "calls",
+    "narrow",
+    "sweep",
+    "casts",
+    "opencl",
+];
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
     let (mut suites, mut options, mut filter) = (Vec::new(), Vec::new(), "");
@@ -40,10 +51,10 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
             "views" => {
                 cmd!(sh, "cargo bench -p restride-benches --bench views -- {filter}").run()?
             }
-            "python" | "sweep" | "casts" => {
+            "python" | "calls" | "narrow" | "sweep" | "casts" => {
                 let python = match &interpreter {
                     Some(python) => python,
-                    None => interpreter.insert(python::install_wheels(sh)?),
+                    None => interpreter.insert(python::install_wheels(sh, "wheel")?),
                 };
                 match suite {
                     "python" => cmd!(sh, "{python} benches/python/race.py {filter}").run()?,
