@@ -4,21 +4,23 @@ use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
 use crate::steps::{Skip, Steps};
-use crate::{aarch64, devices, graph, outside, python, safety};
+use crate::system::HOST_FEATURES;
+use crate::{compatibility, cross, devices, graph, outside, python, safety, wheel};
 
-/// Every feature of the libraries that needs nothing from the system.
-pub const HOST_FEATURES: &str =
-    "--features=restride/image,restride/ndarray,restride/safetensors,restride/serde";
-
-pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
+/// The quick loop: formatting, lints and the host tests.
+pub fn check(sh: &Shell, steps: &mut Steps<'_>) {
     steps.run("format", || Ok(cmd!(sh, "cargo fmt --all --check").run()?));
     steps.run("clippy", || {
-        Ok(cmd!(
-            sh,
-            "cargo clippy --locked --workspace --all-features --all-targets -- -D warnings"
-        )
-        .run()?)
+        let all = ["--workspace", "--all-features", "--all-targets"];
+        Ok(cmd!(sh, "cargo clippy --locked {all...} -- -D warnings").run()?)
     });
+    steps.run("host tests and doc tests", || Ok(cmd!(sh, "cargo test {HOST_FEATURES}").run()?));
+}
+
+pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
+    // Each build here is made once, so keeping state for the next would only slow it.
+    let _once = sh.push_env("CARGO_INCREMENTAL", "0");
+    check(sh, steps);
     steps.run("crate graph", || graph::check(sh));
     steps.run("each crate alone", || each_crate_alone(sh));
     steps.run("rustdoc", || {
@@ -26,21 +28,22 @@ pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
             .env("RUSTDOCFLAGS", "-D warnings")
             .run()?)
     });
-    steps.run("host tests and doc tests", || Ok(cmd!(sh, "cargo test {HOST_FEATURES}").run()?));
     steps.run("the main command", || {
-        Ok(cmd!(sh, "cargo run --example preprocess --profile test").run()?)
+        Ok(cmd!(sh, "cargo run {HOST_FEATURES} --example preprocess --profile test").run()?)
     });
     steps.run("AVX-512, native", avx512_is_native);
     steps.run("AVX-512, on a model of its vectors", || avx512_model(sh));
-    steps.run("aarch64", || aarch64::test(sh));
+    cross::run(sh, steps);
     devices::run(sh, steps);
     steps.run("Python lints", || python_lints(sh));
     steps.run("Python: the DLPack header", || dlpack_header(sh));
     steps.run("Python tests", || {
-        let python = python::install_wheels(sh)?;
+        let python = python::install_wheels(sh, "test")?;
         let _driver = devices::test_driver(sh)?;
         Ok(cmd!(sh, "{python} -m pytest -q -rs crates/python/tests").run()?)
     });
+    wheel::run(sh, steps);
+    compatibility::run(sh, steps);
     safety::sanitize(sh, steps);
     outside::run(sh, steps);
 }

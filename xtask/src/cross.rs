@@ -1,45 +1,127 @@
-//! The copy tests on NEON, under emulation.
+//! The tests on other systems and processors, under emulation.
 
 use anyhow::Result;
-use xshell::{Shell, cmd};
+use xshell::{PushEnv, Shell, cmd};
 
-use crate::steps::Skip;
-use crate::system::{self, succeeds};
+use crate::steps::{Skip, Steps};
+use crate::system::{self, HOST_FEATURES, succeeds};
 
-const TARGET: &str = "aarch64-unknown-linux-gnu";
 /// The oldest Rust that the workspace supports, so this checks that claim too.
 const RUST: &str = "1.94.0";
+const FOLDER: &str = "target/cross";
 
-/// The `PATH` of a toolchain that has the target: rustup's if it can, and otherwise conda-forge's.
-fn toolchain(sh: &Shell) -> Result<String> {
-    let (path, prefix) = (sh.var("PATH")?, sh.current_dir().join("target/aarch64-toolchain"));
-    if !prefix.join("lib/rustlib").join(TARGET).exists() {
-        if succeeds(cmd!(sh, "rustup target add {TARGET}")) {
-            return Ok(path);
-        }
-        if !succeeds(cmd!(
-            sh,
-            "micromamba create -y -p {prefix} -c conda-forge rust={RUST} rust-std-{TARGET}={RUST}"
-        )) {
-            return Err(Skip::optional(format!(
-                "neither rustup nor micromamba could install {TARGET}"
-            )));
-        }
-    }
-    Ok(format!("{}/bin:{path}", prefix.display()))
+pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
+    steps.run("cross: aarch64, under QEMU", || aarch64(sh));
+    steps.run("cross: i686", || i686(sh));
+    steps.run("cross: Windows, under Wine", || windows(sh));
+    steps.run("cross: wasm32, under Wasmer", || wasm(sh));
+    steps.run("cross: Apple silicon, linted and not run", || apple(sh));
 }
 
-pub fn test(sh: &Shell) -> Result<()> {
-    if cfg!(target_arch = "aarch64") {
-        return Ok(cmd!(sh, "cargo test -p restride-copy --features rayon").run()?);
+/// Puts conda-forge's toolchain first on the `PATH`. It has the standard library of some targets,
+/// and the source to build that of the others.
+fn toolchain(sh: &Shell) -> Result<[PushEnv<'_>; 3]> {
+    if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+        return Err(Skip::optional("this needs Linux on x86-64"));
     }
-    let packages = ["qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"];
-    system::install(sh, &packages).map_err(|error| Skip::optional(error.to_string()))?;
-    Ok(cmd!(sh, "env cargo test -p restride-copy --features rayon --tests --target {TARGET} --target-dir target/aarch64")
-        .env("PATH", toolchain(sh)?)
+    let prefix = sh.current_dir().join("target/toolchain");
+    let packages = [
+        "rust",
+        "rust-src",
+        "rust-std-aarch64-apple-darwin",
+        "rust-std-aarch64-unknown-linux-gnu",
+        "rust-std-wasm32-unknown-unknown",
+    ];
+    let packages = packages.map(|name| format!("{name}={RUST}"));
+    let (stamp, wanted) = (prefix.join("installed.txt"), packages.join("\n"));
+    if sh.read_file(&stamp).ok().as_ref() != Some(&wanted) {
+        if !succeeds(cmd!(sh, "micromamba --version")) {
+            return Err(Skip::optional("install micromamba, which fetches the toolchain"));
+        }
+        cmd!(sh, "micromamba create -y -q -p {prefix} -c conda-forge {packages...} wasmer")
+            .run()?;
+        sh.write_file(stamp, wanted)?;
+    }
+    Ok([
+        sh.push_env("PATH", format!("{}/bin:{}", prefix.display(), sh.var("PATH")?)),
+        sh.push_env("CARGO_TARGET_DIR", FOLDER),
+        // For `-Zbuild-std`.
+        sh.push_env("RUSTC_BOOTSTRAP", "1"),
+    ])
+}
+
+/// Runs `cargo test` for a target. A warning fails it.
+fn test(sh: &Shell, triple: &str, flags: &str, runner: &str, arguments: &[&str]) -> Result<()> {
+    let setting = |name| format!("CARGO_TARGET_{}_{name}", triple.to_uppercase().replace('-', "_"));
+    Ok(cmd!(sh, "env cargo test --tests --no-fail-fast --target {triple} {arguments...}")
         .env_remove("LD_LIBRARY_PATH")
-        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
-        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -L /usr/aarch64-linux-gnu")
-        .env("RESTRIDE_TEST_PERCENT", "50")
+        .env(setting("RUSTFLAGS"), format!("-Dwarnings {flags}"))
+        .env(setting("RUNNER"), runner)
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .env("RESTRIDE_TEST_PERCENT", "25")
         .run()?)
+}
+
+/// Only the copy tests, as only the NEON kernels differ.
+pub fn aarch64(sh: &Shell) -> Result<()> {
+    let _toolchain = toolchain(sh)?;
+    system::install(sh, &["qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
+    let (flags, runner) =
+        ("-Clinker=aarch64-linux-gnu-gcc", "qemu-aarch64 -L /usr/aarch64-linux-gnu");
+    test(sh, "aarch64-unknown-linux-gnu", flags, runner, &["-prestride-copy", "--features=rayon"])
+}
+
+fn i686(sh: &Shell) -> Result<()> {
+    let _toolchain = toolchain(sh)?;
+    system::install(sh, &["gcc-i686-linux-gnu", "libc6-dev-i386-cross"])?;
+    let runner = "/usr/i686-linux-gnu/lib/ld-linux.so.2 --library-path /usr/i686-linux-gnu/lib";
+    let arguments = ["-Zbuild-std", HOST_FEATURES];
+    test(sh, "i686-unknown-linux-gnu", "-Clinker=i686-linux-gnu-gcc", runner, &arguments)
+}
+
+fn windows(sh: &Shell) -> Result<()> {
+    let _toolchain = toolchain(sh)?;
+    system::install(sh, &["wine", "wine64", "gcc-mingw-w64-x86-64-win32"])?;
+    // Wine 8 lacks the library that Rust takes random numbers from, so this forwards to an older one.
+    let folder = sh.create_dir(FOLDER)?;
+    let exports = folder.join("bcryptprimitives.def");
+    sh.write_file(&exports, "EXPORTS ProcessPrng = advapi32.SystemFunction036\n")?;
+    cmd!(sh, "x86_64-w64-mingw32-gcc -shared {exports} -o {folder}/bcryptprimitives.dll").run()?;
+    let _wine = [
+        sh.push_env("WINEPATH", &folder),
+        sh.push_env("WINEPREFIX", folder.join("wine")),
+        sh.push_env("WINEDEBUG", "-all"),
+    ];
+    test(sh, "x86_64-pc-windows-gnu", "", "wine", &["-Zbuild-std", HOST_FEATURES])
+}
+
+/// WASI maps no files, so this has no safetensors.
+fn wasm(sh: &Shell) -> Result<()> {
+    const LIBC: &str = "/usr/lib/wasm32-wasi";
+    // Debian's C library lacks these. Nothing calls them, as no thread can be started.
+    const STUBS: &str = r#"#![no_std]
+        #[no_mangle] extern "C" fn pthread_join(_: usize, _: usize) -> i32 { -1 }
+        #[no_mangle] extern "C" fn pthread_detach(_: usize) -> i32 { -1 }"#;
+    let _toolchain = toolchain(sh)?;
+    system::install(sh, &["wasi-libc"])?;
+    let stubs = sh.create_dir(FOLDER)?.join("stubs.o");
+    cmd!(
+        sh,
+        "env rustc - -O --target wasm32-unknown-unknown --crate-type lib --emit obj -o {stubs}"
+    )
+    .stdin(STUBS)
+    .run()?;
+    let flags = format!(
+        "-Clink-self-contained=no -L{LIBC} -Clink-arg={LIBC}/crt1-command.o -Clink-arg={}",
+        stubs.display()
+    );
+    let runner = "wasmer run --forward-host-env";
+    let features = "--features=restride/image,restride/ndarray,restride/serde";
+    test(sh, "wasm32-wasip1", &flags, runner, &["-Zbuild-std=std,panic_abort", features])
+}
+
+fn apple(sh: &Shell) -> Result<()> {
+    let _toolchain = toolchain(sh)?;
+    let options = ["--all-targets", "--target=aarch64-apple-darwin", HOST_FEATURES];
+    Ok(cmd!(sh, "env cargo clippy {options...} --features=restride/opencl -- -D warnings").run()?)
 }

@@ -9,7 +9,7 @@ use crate::{python, system};
 /// Both kinds at once, so that everything is built once.
 const TEST: [&str; 2] = ["test", "--features=restride/cuda,restride/opencl"];
 /// The test files that are written once for all devices.
-const SHARED: [&str; 3] = ["--test=devices", "--test=moving", "--test=quantizing"];
+const SHARED: [&str; 2] = ["--test=devices", "--test=moving"];
 
 pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
     steps.run("devices: PoCL, and CUDA on a test driver", || {
@@ -26,7 +26,10 @@ pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
 
 fn tests(sh: &Shell) -> Result<()> {
     system::opencl(sh)?;
-    cmd!(sh, "cargo {TEST...} {SHARED...} --test cuda --test opencl --test opencl_faults").run()?;
+    // Oclgrind cannot run `quantizing`, for want of correctly rounded division.
+    let others =
+        ["quantizing", "cuda", "opencl", "opencl_faults"].map(|name| format!("--test={name}"));
+    cmd!(sh, "cargo {TEST...} {SHARED...} {others...}").run()?;
     cmd!(sh, "cargo {TEST...} --doc docs::devices").run()?;
     let features = TEST[1];
     for example in ["cuda", "opencl"] {
@@ -62,9 +65,7 @@ fn oclgrind(sh: &Shell) -> Result<()> {
     system::opencl(sh)?;
     system::install(sh, &["oclgrind"])?;
     let _driver = test_driver(sh)?;
-    let filters =
-        "--test-threads 1 --skip cuda --skip no_platform --skip threads_share --skip on_every_tier"
-            .split(' ');
+    let filters = "--test-threads 1 --skip cuda --skip no_platform --skip threads_share".split(' ');
     // It cannot run the 128-bit integers of an optimised tile, nor the marks that inlining leaves.
     let as_written = "-cl-opt-disable -Dalways_inline=noinline";
     // Oclgrind reports on the standard error, and leaves the exit status alone.
@@ -110,7 +111,7 @@ pub fn on_gpu(sh: &Shell, steps: &mut Steps<'_>) {
         Ok(())
     });
     step("PyTorch, CuPy and JAX, and the race", &|| {
-        let python = python::install_wheels(sh)?;
+        let python = python::install_wheels(sh, "wheel")?;
         cmd!(sh, "{python} -m pip install --quiet -r crates/python/requirements-gpu.txt").run()?;
         cmd!(sh, "{python} -m pytest -q -rs crates/python/tests").run()?;
         Ok(cmd!(sh, "{python} benches/python/gpu.py").run()?)

@@ -12,7 +12,7 @@ use crate::steps::Steps;
 pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
     steps.run("outside: each crate, through a git URL", || through_git(sh));
     steps.run("outside: the packaged archives", || archives(sh));
-    steps.run("outside: the wheel, and pip through a git URL", || wheels(sh));
+    steps.run("outside: pip, through a git URL", || pip_through_git(sh));
 }
 
 /// The first example of a README in this language.
@@ -67,32 +67,10 @@ fn archives(sh: &Shell) -> Result<()> {
     run_example(sh, out.join(format!("restride-{version}/README.md")), &dependency)
 }
 
-fn wheels(sh: &Shell) -> Result<()> {
-    const SCRIPT: &str = "
-import restride
-assert restride.ascontiguousarray(restride.asarray([[1, 2]]).T).tolist() == [[1], [2]]
-assert restride.devices() == ['cpu']
-for device in 'opencl', 'cuda':
-    try:
-        restride.zeros(1).to(device)
-    except RuntimeError as error:
-        assert '--features ' + device in str(error)
-    else:
-        raise SystemExit('the default wheel has ' + device)
-";
-    let (folder, builder, (url, commit)) =
-        (sh.create_temp_dir()?, python::environment(sh)?, git_url(sh)?);
-    let out = folder.path();
-    cmd!(sh, "{builder} -m pip wheel --quiet --no-deps ./crates/python -w {out}").run()?;
-    let wheel = sh.read_dir(out)?.pop().context("no wheel was built")?.display().to_string();
-    let _target = sh.push_env("CARGO_TARGET_DIR", sh.current_dir().join("target"));
-    let _outside = sh.push_dir(out);
-    for (name, source) in
-        [("wheel", wheel), ("git", format!("git+{url}@{commit}#subdirectory=crates/python"))]
-    {
-        cmd!(sh, "python3 -m venv {name}").run()?;
-        cmd!(sh, "{out}/{name}/bin/python -m pip install --quiet {source}").run()?;
-        cmd!(sh, "{out}/{name}/bin/python -c {SCRIPT}").quiet().run()?;
-    }
-    Ok(())
+fn pip_through_git(sh: &Shell) -> Result<()> {
+    let (url, commit) = git_url(sh)?;
+    python::install_from_source(
+        sh,
+        format!("git+{url}@{commit}#subdirectory=crates/python").as_ref(),
+    )
 }

@@ -1,9 +1,10 @@
 //! The virtual environment under `target/`, and the wheels built into it.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::system;
 
@@ -14,26 +15,62 @@ pub fn environment(sh: &Shell) -> Result<PathBuf> {
     let (python, stamp, wanted) =
         (folder.join("bin/python"), folder.join("installed.txt"), sh.read_file(requirements)?);
     if sh.read_file(&stamp).ok().as_ref() != Some(&wanted) {
-        cmd!(sh, "python3 -m venv {folder}").run()?;
+        bare_environment(sh, &folder)?;
         cmd!(sh, "{python} -m pip install --quiet -r {requirements}").run()?;
         sh.write_file(stamp, wanted)?;
     }
     Ok(python)
 }
 
-/// Builds the module, with CUDA, and OpenCL if that can be had, and the example extension, and installs both.
-pub fn install_wheels(sh: &Shell) -> Result<PathBuf> {
+/// The interpreter of a new environment with nothing in it.
+pub fn bare_environment(sh: &Shell, folder: &Path) -> Result<PathBuf> {
+    cmd!(sh, "python3 -m venv {folder}").run()?;
+    Ok(folder.join("bin/python"))
+}
+
+/// A maturin command for the package in a folder. It finds the environment's tools.
+pub fn maturin<'a>(sh: &'a Shell, verb: &str, package: &str, out: &Path) -> Result<Cmd<'a>> {
+    let tools = environment(sh)?.with_file_name("");
+    Ok(cmd!(sh, "{tools}/maturin {verb} -m {package}/Cargo.toml -o {out}")
+        .env("PATH", format!("{}:{}", tools.display(), sh.var("PATH")?)))
+}
+
+/// Builds the module, with CUDA, and OpenCL if that can be had, and the example extension, and
+/// installs both. They use the system's OpenCL loader.
+pub fn install_wheels(sh: &Shell, profile: &str) -> Result<PathBuf> {
     let (python, wheels) = (environment(sh)?, sh.create_temp_dir()?);
     let out = wheels.path();
     let devices =
         if system::opencl(sh).is_ok() { "--features=cuda,opencl" } else { "--features=cuda" };
     for (package, features) in [("crates/python", Some(devices)), ("crates/python/example", None)] {
-        // The system's OpenCL loader must stay the system's, so no library is bundled.
-        cmd!(sh, "{python} -m maturin build --auditwheel skip -m {package}/Cargo.toml -i {python} -o {out} {features...}")
-            .env("PATH", format!("{}:{}", python.with_file_name("").display(), sh.var("PATH")?))
-            .run()?;
+        let options = ["--auditwheel=skip", "--profile", profile];
+        maturin(sh, "build", package, out)?.args(options).args(features).run()?;
     }
     let wheels = sh.read_dir(out)?;
     cmd!(sh, "{python} -m pip install --quiet --force-reinstall --no-deps {wheels...}").run()?;
     Ok(python)
+}
+
+/// Has pip build the module in a new environment, unoptimised, and tries it there.
+pub fn install_from_source(sh: &Shell, source: &OsStr) -> Result<()> {
+    const SCRIPT: &str = "
+import restride
+assert restride.ascontiguousarray(restride.asarray([[1, 2]]).T).tolist() == [[1], [2]]
+assert restride.devices() == ['cpu']
+for device in 'opencl', 'cuda':
+    try:
+        restride.zeros(1).to(device)
+    except RuntimeError as error:
+        assert '--features ' + device in str(error)
+    else:
+        raise SystemExit('a default build has ' + device)
+";
+    let (folder, target) = (sh.create_temp_dir()?, sh.current_dir().join("target/outside"));
+    let python = bare_environment(sh, folder.path())?;
+    let _outside = sh.push_dir(folder.path());
+    cmd!(sh, "{python} -m pip install --quiet --no-cache-dir {source}")
+        .env("CARGO_TARGET_DIR", target)
+        .env("MATURIN_PEP517_ARGS", "--profile dev")
+        .run()?;
+    Ok(cmd!(sh, "{python} -c {SCRIPT}").quiet().run()?)
 }

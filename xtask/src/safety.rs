@@ -3,9 +3,8 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::ci::HOST_FEATURES;
 use crate::steps::{Skip, Steps};
-use crate::system::{self, succeeds};
+use crate::system::{self, HOST_FEATURES, succeeds};
 
 fn nightly_host(sh: &Shell) -> Result<String> {
     let host = cmd!(sh, "rustup run nightly rustc --print host-tuple").ignore_stderr().read();

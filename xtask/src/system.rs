@@ -1,9 +1,13 @@
-//! System packages.
+//! What the system has, and installing what it lacks.
 
 use anyhow::Result;
 use xshell::{Cmd, Shell, cmd};
 
 use crate::steps::Skip;
+
+/// Every feature of the libraries that needs nothing from the system.
+pub const HOST_FEATURES: &str =
+    "--features=restride/image,restride/ndarray,restride/safetensors,restride/serde";
 
 pub fn succeeds(command: Cmd<'_>) -> bool {
     command.quiet().ignore_stdout().ignore_stderr().run().is_ok()
@@ -33,7 +37,7 @@ pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
     cmd!(sh, "env {sudo...} apt-get update -qq").run()?;
     Ok(cmd!(
         sh,
-        "env {sudo...} env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq {missing...}"
+        "env {sudo...} env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends {missing...}"
     )
     .run()?)
 }

@@ -18,7 +18,7 @@ fn everywhere(test: impl Fn(DynTensor) -> Result<()>) -> Result<()> {
 }
 
 fn values(tensor: Result<DynTensor>) -> Vec<i32> {
-    tensor.unwrap().cast::<i32>().unwrap().to_vec().unwrap()
+    tensor.unwrap().to_vec_as().unwrap()
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn foreign_encodings_are_sources_and_destinations() -> Result<()> {
     everywhere(|mut m| {
         let mut out = [7; 9];
         let dst = DynViewMut::from_bytes(&mut out, layout()?, dtype::DType::I16, encoding)?;
-        take_into(dst, &m.view().slice(s![1])?, &[2usize, 0, 0], 0)?;
+        take_into(dst, &m.view().slice(s![1])?.cast_to(dtype::DType::I16)?, &[2usize, 0, 0], 0)?;
         assert_eq!(out, [7, 0, 6, 7, 0, 4, 7, 0, 4]);
         m.view_mut()?.slice(s![0])?.cast_from(&field)?;
         assert_eq!(values(Ok(m)), [1, 256, 3, 4, 5, 6]);

@@ -1,0 +1,50 @@
+//! That programs written against the last release still work.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::graph::LIBRARIES;
+use crate::steps::{Skip, Steps};
+use crate::system::succeeds;
+use crate::{python, wheel};
+
+const RELEASE: &str = "f37a06e";
+const SEMVER_CHECKS: &str = "cargo-semver-checks@0.51.0";
+/// The release's tests that something is refused which is now supported.
+const OUTDATED: [&str; 1] = ["test_refusals"];
+
+pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
+    steps.run("compatibility: the Rust API", || rust_api(sh));
+    steps.run("compatibility: the release's Python tests", || python_tests(sh));
+}
+
+fn require_history(sh: &Shell) -> Result<()> {
+    match succeeds(cmd!(sh, "git cat-file -e {RELEASE}")) {
+        true => Ok(()),
+        false => {
+            Err(Skip::optional(format!("this clone lacks {RELEASE}: `git fetch --unshallow`")))
+        }
+    }
+}
+
+fn rust_api(sh: &Shell) -> Result<()> {
+    require_history(sh)?;
+    // Unoptimised, it builds in a third of the time, and these crates are small.
+    cmd!(sh, "cargo install --quiet --locked --debug --root target/tools {SEMVER_CHECKS}")
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .run()?;
+    let packages = LIBRARIES.map(|(name, ..)| format!("--package={name}"));
+    let tool = sh.current_dir().join("target/tools/bin/cargo-semver-checks");
+    Ok(cmd!(sh, "{tool} semver-checks --baseline-rev {RELEASE} --release-type minor --all-features {packages...}").run()?)
+}
+
+fn python_tests(sh: &Shell) -> Result<()> {
+    require_history(sh)?;
+    let (python, wheel) = (python::install_wheels(sh, "test")?, wheel::build(sh, &[])?);
+    cmd!(sh, "{python} -m pip install --quiet --force-reinstall --no-deps {wheel}").run()?;
+    let (folder, archive) = (sh.create_temp_dir()?, cmd!(sh, "git archive {RELEASE}").output()?);
+    let _release = sh.push_dir(folder.path());
+    cmd!(sh, "tar -x").stdin(archive.stdout).run()?;
+    let kept = format!("not ({})", OUTDATED.join(" or "));
+    Ok(cmd!(sh, "{python} -m pytest -q -rs crates/python/tests -k {kept}").run()?)
+}
