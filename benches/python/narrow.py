@@ -90,7 +90,7 @@ def main() -> None:
     print(f"\n## {ROWS} × {COLUMNS} bf16, as a share of memcpy\n")
     print(f"| job | {' | '.join(PEERS)} |\n|---|{'--:|' * len(PEERS)}")
     for name, width, calls in (*casts(weights), *blocks(weights)):
-        if len({restride.asarray(call()).tobytes() for call in calls.values()}) > 1:
+        if len({bytes(restride.asarray(call()).view("u1")) for call in calls.values()}) > 1:
             raise SystemExit(f"the results of {name} differ")
         a, b = np.ones((2, int(weights.numel() * width / 2)), np.uint8)
         floor = partial(ctypes.memmove, b.ctypes.data, a.ctypes.data, a.nbytes)

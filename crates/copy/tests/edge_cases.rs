@@ -109,11 +109,11 @@ fn empty_scalar_broadcast_and_narrowed_copies() -> Result {
 #[test]
 #[cfg_attr(miri, ignore = "Miri stops instead of failing an allocation")]
 fn huge_broadcasts_are_refused_at_once() -> Result {
-    for len in [1 << 62, 1 << 50] {
+    for len in [1 << (usize::BITS - 2), 1 << (usize::BITS - 4)] {
         let refused = View::scalar(&0.0).broadcast_to([len])?.to_vec();
         assert_eq!(refused, Err(CopyError::OutOfMemory { bytes: 8 * len as u128 }));
     }
-    let far = Layout::new([2], [1 << 62], 0)?;
+    let far = Layout::new([2], [1 << (usize::BITS - 2)], 0)?;
     assert!(matches!(
         Plan::<u32>::copy(&far, &Layout::row_major([2])?),
         Err(CopyError::TooLarge { .. })

@@ -72,6 +72,7 @@ fn a_copy_does_not_wait_for_a_busy_pool() {
 }
 
 #[test]
+#[cfg_attr(target_os = "wasi", ignore = "WASI has no threads")]
 fn copies_use_their_pool_and_start_the_global_one_only_when_they_need_it() {
     transpose(300);
     Tuning::default().with_max_threads(1).scope(|| transpose(2048));

@@ -64,7 +64,9 @@ fn unusual_tensors_are_accepted() {
             let imported = imported.unwrap();
             let bytes = imported.host_bytes().unwrap();
             assert_eq!((bytes.addr().get() - imported.data().addr(), bytes.len()), (1, 22));
-            std::thread::spawn(|| drop(imported)).join().unwrap();
+            if !cfg!(target_os = "wasi") {
+                std::thread::spawn(|| drop(imported)).join().unwrap();
+            }
         },
     );
 }
@@ -82,8 +84,8 @@ fn invalid_tensors_are_refused_and_deleted_once() {
         (|t, _| t.dl_tensor.device.device_type = DLDeviceType(5), "unknown code 5"),
         (|t, _| t.dl_tensor.data = ptr::null_mut(), "data pointer"),
         (|t, _| t.dl_tensor.shape = ptr::null_mut(), "shape pointer"),
-        (|_, axes| axes[3] = i64::MAX, "isize::MAX"),
-        (|_, axes| axes[2] = -(1 << 61), "address space"),
+        (|_, axes| axes[3] = isize::MAX as i64, "isize::MAX"),
+        (|_, axes| axes[2] = -(1 << (isize::BITS - 3)), "address space"),
         (|t, _| t.dl_tensor.byte_offset = u64::MAX, "address space"),
     ];
     for (edit, expected) in cases {
@@ -157,7 +159,9 @@ fn exports_own_their_object_on_every_path() {
         assert!(imported.layout().offsets().map(|offset| bytes[offset]).eq(expected));
         assert_eq!((imported.byte_offset(), Arc::strong_count(&alive)), (0, 2));
     }
-    assert!(export(3).is_err() && std::panic::catch_unwind(|| export(4)).is_err());
+    assert!(export(3).is_err());
+    #[cfg(panic = "unwind")]
+    assert!(std::panic::catch_unwind(|| export(4)).is_err());
     assert_eq!(Arc::strong_count(&alive), 1);
 }
 

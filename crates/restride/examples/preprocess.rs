@@ -61,12 +61,10 @@ fn preprocess((image, orientation): &Photo) -> Result<Tensor<f32>> {
         image.color(),
         Tuning::current().tier()
     );
-    match (image.as_flat_samples_u8(), image.as_flat_samples_u16()) {
-        (Some(bytes), _) => to_planes(bytes.samples, shape, *orientation, u8::MAX),
-        (_, Some(words)) => to_planes(words.samples, shape, *orientation, u16::MAX),
-        _ if let Some(floats) = image.as_flat_samples_f32() => {
-            to_planes(floats.samples, shape, *orientation, 1.0)
-        }
+    match (image.as_flat_samples_u8(), image.as_flat_samples_u16(), image.as_flat_samples_f32()) {
+        (Some(bytes), ..) => to_planes(bytes.samples, shape, *orientation, u8::MAX),
+        (_, Some(words), _) => to_planes(words.samples, shape, *orientation, u16::MAX),
+        (.., Some(floats)) => to_planes(floats.samples, shape, *orientation, 1.0),
         _ => anyhow::bail!("{:?} samples are not supported", image.color()),
     }
 }

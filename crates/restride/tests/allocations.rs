@@ -122,6 +122,7 @@ fn moves_in_place_and_joins_need_only_scratch() {
 
 #[test]
 #[cfg_attr(any(miri, restride_sanitize), ignore = "their frames are not the product's")]
+#[cfg_attr(target_os = "wasi", ignore = "WASI has no threads")]
 fn a_copy_fits_the_stated_stack() {
     let copies = || -> Result<()> {
         let frames = Tensor::<u8>::zeros([400, 400, 3])?;

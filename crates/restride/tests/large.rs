@@ -1,5 +1,7 @@
 //! More than 2^32 elements. They need about 9 GiB of memory, so `cargo xtask large` runs them.
 
+#![cfg(target_pointer_width = "64")]
+
 use restride::Result;
 use restride::prelude::*;
 

@@ -18,7 +18,8 @@ fn buffers_are_aligned_and_zeroed() {
 #[cfg_attr(miri, ignore = "Miri stops instead of failing an allocation")]
 fn running_out_of_memory_is_an_error() {
     let pool = Arc::new(Pool::new(1 << 20));
-    for len in [1 << 60, isize::MAX as usize, usize::MAX] {
+    let unmappable = usize::try_from(1u64 << 60).ok();
+    for len in unmappable.into_iter().chain([isize::MAX as usize, usize::MAX]) {
         let message = format!("cannot allocate {len} bytes");
         assert_eq!(Buffer::zeroed(len, None).unwrap_err().to_string(), message);
         assert_eq!(UninitBuffer::new(len, Some(pool.clone())).unwrap_err().to_string(), message);

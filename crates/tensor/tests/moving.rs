@@ -72,7 +72,9 @@ fn selecting() -> Result<()> {
             1,
         )?;
         assert_eq!(values(Ok(m.clone())), [699, 2, 8, 4, 9, 6]);
-        assert!(take(&m.slice(s![..0])?, &first.broadcast_to([1 << 59])?, 1)?.is_empty());
+        assert!(
+            take(&m.slice(s![..0])?, &first.broadcast_to([1 << (usize::BITS - 5)])?, 1)?.is_empty()
+        );
         Ok(())
     })
 }

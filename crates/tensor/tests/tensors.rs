@@ -145,10 +145,11 @@ fn copies_inherit_the_allocator() -> Result<()> {
 }
 
 #[test]
+#[cfg_attr(target_pointer_width = "32", ignore = "the messages have 64-bit sizes")]
 #[cfg_attr(miri, ignore = "reads a snapshot file")]
 fn errors_and_printing() -> Result<()> {
     let matrix = Tensor::from_nested([[1.0f32, 2.5], [-300.0, 4.0]])?;
-    let huge = Tensor::scalar(0.0f64).broadcast_to([1 << 62])?;
+    let huge = Tensor::scalar(0.0f64).broadcast_to([1 << (usize::BITS - 2)])?;
     let errors = [
         huge.to_tensor().err(),
         huge.clone().slice(s![..1i64 << 50])?.to_vec().err(),

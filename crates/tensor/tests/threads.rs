@@ -29,6 +29,7 @@ unsafe impl Allocator for Audited {
 }
 
 #[test]
+#[cfg_attr(target_os = "wasi", ignore = "WASI has no threads")]
 fn nothing_is_lost_doubled_or_leaked() -> Result<()> {
     let pool = Arc::new(Audited(Pool::new(4096), Mutex::default()));
     // Every tensor on the board holds one value throughout, so a torn or stray write shows.

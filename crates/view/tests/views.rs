@@ -77,6 +77,7 @@ fn parts_cover_the_view_once() {
 }
 
 #[test]
+#[cfg_attr(target_os = "wasi", ignore = "WASI has no threads")]
 fn mutable_parts_go_to_different_threads() {
     let mut data = [0; 12];
     let view = ViewMut::new(&mut data, [4, 3]).unwrap();
