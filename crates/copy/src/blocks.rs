@@ -221,9 +221,24 @@ pub fn packed_part(ranges: &[Range<usize>]) -> Layout {
         .expect("it is part of a shape")
 }
 
-/// The scales of some blocks, among those of all.
-pub fn scales_of(all: &Factors, touched: &[Range<usize>]) -> Factors {
-    all.through(part(&all.layout, touched))
+/// A scale for each of some blocks, in row-major order.
+pub struct Scales {
+    pub values: Vec<f32>,
+    pub layout: Layout,
+}
+
+impl Scales {
+    /// Those of the blocks with these indices.
+    pub fn part(&self, touched: &[Range<usize>]) -> Self {
+        let values = part(&self.layout, touched).offsets().map(|at| self.values[at]).collect();
+        Self { values, layout: packed_part(touched) }
+    }
+
+    /// As a conversion takes them.
+    pub fn factors(&self) -> Factors {
+        let values = Vec::from_iter(self.values.iter().copied().map(f64::from));
+        Factors { values: values.into(), layout: self.layout.clone() }
+    }
 }
 
 /// How a block's scale follows from its greatest magnitude.
@@ -244,22 +259,26 @@ impl ScaleRule {
         Ok(Self { greatest, is_power: scales == DType::F8E8M0Fnu })
     }
 
+    pub fn is_power(self) -> bool {
+        self.is_power
+    }
+
     /// The scales of a row-major layout of blocks, given the bits of each one's greatest magnitude
     /// as an `f32`. `None` if one is not finite.
-    pub fn scales(self, magnitudes: &[u32], grid: &Layout) -> Option<Factors> {
-        let exponent = |bits: u32| bits >> 23;
-        let headroom = exponent(self.greatest.to_bits()) - exponent(1f32.to_bits());
+    pub fn scales(self, magnitudes: &[u32], grid: &Layout) -> Option<Scales> {
+        const EXPONENT: u32 = 0xff << 23;
+        let headroom = (self.greatest.to_bits() & EXPONENT) - 1f32.to_bits();
+        let least = (f32::MIN_POSITIVE / 2.0).to_bits() as i32;
         let power = |&bits: &u32| {
-            f64::from_bits(u64::from(exponent(bits).saturating_sub(headroom) + 1023 - 127) << 52)
+            f32::from_bits(((bits & EXPONENT) as i32 - headroom as i32).max(least) as u32)
         };
-        let quotient =
-            |&bits: &u32| f64::from((f32::from_bits(bits) / self.greatest).max(f32::MIN_POSITIVE));
-        let values: Vec<_> = match self.is_power {
+        let quotient = |&bits: &u32| (f32::from_bits(bits) / self.greatest).max(f32::MIN_POSITIVE);
+        let values = match self.is_power {
             true => magnitudes.iter().map(power).collect(),
             false => magnitudes.iter().map(quotient).collect(),
         };
         let greatest = magnitudes.iter().fold(0, |most, &bits| bits.max(most));
-        let scales = Factors { values: values.into(), layout: grid.packed(Order::RowMajor) };
+        let scales = Scales { values, layout: grid.packed(Order::RowMajor) };
         f32::from_bits(greatest).is_finite().then_some(scales)
     }
 }

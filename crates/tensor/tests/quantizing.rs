@@ -62,9 +62,14 @@ fn check(seed: u64, most: usize, device: &Device) -> Result<()> {
         [(); 2].map(|()| [DType::Bf16, DType::F32, DType::F16, DType::F64][rng.usize(..4)]);
     let rank = rng.usize(1..4);
     let side = (most as f64).powf(1.0 / rank as f64) as usize;
-    let shape = Vec::from_iter((0..rank).map(|_| 2 * rng.usize(1..side)));
-    let block =
+    let mut shape = Vec::from_iter((0..rank).map(|_| 2 * rng.usize(1..side)));
+    let mut block =
         Vec::from_iter((0..rank).map(|_| [1, 1, 3, 32, 32, 128, usize::MAX][rng.usize(..7)]));
+    // As weights have them, rows and blocks of whole vectors.
+    if seed / 6 % 4 == 3 {
+        shape[rank - 1] = shape[rank - 1].next_multiple_of(32).max(128);
+        block[rank - 1] = [32, 96, 128, 200_000, usize::MAX][rng.usize(..5)];
+    }
 
     // Rows of zeros, of subnormals and of ordinary values.
     let value =
@@ -108,6 +113,79 @@ fn on_every_tier() -> Result<()> {
             })?;
         }
     }
+    Ok(())
+}
+
+/// Every code, by scales of every size, in and past the cache, and at every alignment.
+#[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
+fn any_code_takes_any_scale() -> Result<()> {
+    let rng = &mut Rng::with_seed(0);
+    let odd = [0.0, -0.0, f32::INFINITY, f32::from_bits(0x7fff_ffff), 1e-30, 9.9e29, 1e-45];
+    let scales =
+        Vec::from_iter(odd.into_iter().chain((0..300).map(|_| f32::from_bits(rng.u32(..)))));
+    let by_row = Tensor::from_slice(&scales, [scales.len(), 1])?;
+    let bytes = Tensor::from_fn([scales.len(), 256], |index| index[1] as u8)?;
+    let same = |(a, b): (&f32, f32)| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+    for &dtype in DType::ALL {
+        let Some(format) = dtype.narrow_format().filter(|format| format.mantissa_bits() > 0) else {
+            continue;
+        };
+        let pairs = (0..=255).flat_map(|pair| [pair & 15, pair >> 4]);
+        let codes =
+            if dtype.kind() == Kind::Float4 { pairs.collect() } else { Vec::from_iter(0..=255) };
+        let shape = [scales.len(), codes.len()];
+        let exact = Tensor::from_fn(shape, |at| format.decode(codes[at[1]]) * scales[at[0]])?;
+        let values = DynTensor::from(bytes.clone()).reinterpret(dtype)?;
+        for (wide, threshold) in [DType::Bf16, DType::F16, DType::F32]
+            .into_iter()
+            .flat_map(|wide| [(wide, 0), (wide, usize::MAX)])
+        {
+            let mut out = DynTensor::zeros([shape[0], shape[1] + 1], wide)?.slice(s![.., 1..])?;
+            let dst = out.view_mut()?;
+            let tuning = Tuning::default().with_stream_threshold(threshold);
+            tuning.scope(|| dequantize_into(dst, &values, &by_row, Some(&shape[1..])))?;
+            let expected = exact.cast_to(wide)?.to_vec_as::<f32>()?;
+            assert!(expected.iter().zip(out.to_vec_as::<f32>()?).all(same), "{dtype} to {wide}");
+        }
+    }
+    Ok(())
+}
+
+/// Every `bf16` that a block's greatest leaves room for, so both sides of every tie.
+#[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
+fn microscaling_rounds_every_value_once() -> Result<()> {
+    for greatest in [0x7f7f_usize, 0x40ff, 0x0380, 0x0300, 0x02ff, 0x0200, 0x0101] {
+        let bits = |at: &[usize]| match at[1] % 32 {
+            0 => greatest as u16,
+            place => ((at[1] / 32 * 31 + place).min(greatest) | at[0] << 15) as u16,
+        };
+        let src = Tensor::from_fn([2, greatest.div_ceil(31) * 32], |at| {
+            dtype::bf16::from_bits(bits(at))
+        })?;
+        for stored in [DType::F4E2M1FnX2, DType::F8E4M3Fn] {
+            let codes = oracle(&src.clone().into(), stored, &[1, 32], DType::F8E8M0Fnu)?.1;
+            let made = quantize(&src, stored, Some(&[32]), DType::F8E8M0Fnu)?.0;
+            assert!(
+                made.reinterpret(DType::U8)?.to_vec_as::<u8>()? == codes,
+                "{stored} to {greatest:x}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// More values than a box holds, in blocks that are larger than one too.
+#[test]
+#[cfg_attr(miri, ignore = "too large to interpret")]
+fn long_blocks_span_boxes() -> Result<()> {
+    let weights = Tensor::from_fn([3, 416_000], |at| ((at[1] % 7) * (1 + at[1] / 160_000)) as f32)?;
+    let block = Some(&[2, 160_000][..]);
+    let (values, scales) = quantize(&weights, DType::F8E4M3Fn, block, DType::F8E8M0Fnu)?;
+    assert_eq!(scales.to_vec_as::<f32>()?, [1.0, 2.0, 4.0, 1.0, 2.0, 4.0].map(|x| x / 64.0));
+    let back = dequantize(&values, &scales, DType::F32, block)?;
+    assert!(back.to_vec_as::<f32>()? == weights.to_vec()?);
     Ok(())
 }
 

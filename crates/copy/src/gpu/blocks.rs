@@ -44,25 +44,21 @@ pub fn quantize<B: DeviceBuffer>(
         return Ok(());
     }
     let greatest = src.or_copy(!src.is_aligned(), |src| magnitudes(blocks, src, grid))?;
-    let Some(factors) = rule.scales(&greatest, grid) else {
+    let Some(mut made) = rule.scales(&greatest, grid) else {
         // SAFETY: `on_host` lends readable elements.
         let found = on_host(src, |src| unsafe { cpu::first_not_finite(src) })?;
         return Err(found.unwrap_or(CopyError::NotFinite { index: Vec::new(), value: f32::NAN }));
     };
-    let made = RawSource::new(factors.values.as_ptr().cast(), &factors.layout, DType::F64);
-    // SAFETY: the factors hold their layout. Converting them first, the host spares the device `f64`.
-    unsafe {
-        let singles = made.to_vec_as::<f32>()?;
-        let singles = RawSource::new(singles.as_ptr().cast(), &factors.layout, DType::F32);
-        upload(singles, Operand { layout: grid, ..scales }, &Conversion::plain())?;
-    }
+    let singles = RawSource::new(made.values.as_ptr().cast(), &made.layout, DType::F32);
+    // SAFETY: the scales hold their layout.
+    unsafe { upload(singles, Operand { layout: grid, ..scales }, &Conversion::plain()) }?;
     // The least E8M0 scale is subnormal, and some devices take it for 0. Zeros do not need it.
-    let divisor = |(&scale, &greatest): (&f64, &u32)| if greatest == 0 { 1.0 } else { scale };
-    let divisors = factors.values.iter().zip(&greatest).map(divisor).collect::<Vec<_>>();
-    if divisors.iter().any(|&divisor| divisor < f32::MIN_POSITIVE.into()) {
+    let of_zeros = made.values.iter_mut().zip(&greatest).filter(|&(_, &greatest)| greatest == 0);
+    of_zeros.for_each(|(scale, _)| *scale = 1.0);
+    if made.values.iter().any(|scale| scale.is_subnormal()) {
         src.buffer.check_subnormals()?;
     }
-    let factors = Factors { values: divisors.into(), ..factors };
+    let factors = made.factors();
     if !blocks.is_paired() {
         return apply(blocks, (&factors, true), src, values);
     }
@@ -90,7 +86,7 @@ pub fn dequantize<B: DeviceBuffer>(
     }
     // SAFETY: `on_host` lends readable elements.
     let read = |scales: RawSource<'_>| unsafe { cpu::read_scales(scales, Tuning::current()) };
-    let factors = on_host(Operand { layout: grid, ..scales }, read)?;
+    let factors = on_host(Operand { layout: grid, ..scales }, read)?.factors();
     if !blocks.is_paired() {
         return apply(blocks, (&factors, false), values, dst);
     }

@@ -64,9 +64,21 @@ impl<B: Bits> Routine for Measure<B> {
             (..=LONG_RUN, Some(next)) if second.dst == inner.dst_end() => next.dst,
             _ => (LONG_RUN / size_of::<B>()) as isize,
         };
+        let is_row_of_groups = (inner.len, inner.src, inner.dst) == (GROUP, 0, 1)
+            && (second.src, second.dst) == (1, GROUP as isize);
         let mut cursor = Cursor::new(&outer, nest.start, 0);
         loop {
-            for trip in 0..second.len as isize {
+            // The shortest blocks leave no room for any overhead.
+            if is_row_of_groups {
+                let first = floats.cast::<B>().wrapping_offset(cursor.at.dst);
+                let entries = &mut greatest[cursor.at.src as usize..][..second.len];
+                for (number, entry) in entries.iter_mut().enumerate() {
+                    // SAFETY: the caller's contract.
+                    let most = unsafe { of_run(first.add(number * GROUP), GROUP, lead) };
+                    *entry = most.into().max(*entry);
+                }
+            }
+            for trip in 0..if is_row_of_groups { 0 } else { second.len as isize } {
                 let at = cursor.at.moved(second, trip);
                 let first = floats.cast::<B>().wrapping_offset(at.dst);
                 // SAFETY: the caller's contract, for each trip of the inner loop.

@@ -15,6 +15,8 @@ mod tiles;
 
 pub use self::buffers::Buffers;
 pub use self::convert::{ChangeFinder, Converter};
+#[cfg(target_arch = "x86_64")]
+pub use self::convert::{GROUP, Row, RowCoder};
 pub use self::indexed::run_indexed;
 pub use self::measure::measure;
 pub use self::squares::transpose_squares;

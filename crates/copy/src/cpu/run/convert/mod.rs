@@ -17,3 +17,5 @@ mod x86;
 pub use self::changes::ChangeFinder;
 pub use self::chunk::Chunk;
 pub use self::converter::Converter;
+#[cfg(target_arch = "x86_64")]
+pub use self::fused::{GROUP, Row, RowCoder};

@@ -5,7 +5,12 @@
 //! dequantise:  read the scales of the box's blocks, convert the box by them
 //! ```
 //!
-//! Float4 values are converted one to a byte, and packed or unpacked on the way.
+//! Contiguous rows are converted as they lie. Any other box takes a few copies, whose scales
+//! broadcast. There float4 values have a byte each, and are packed or unpacked on the way.
+
+mod partition;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_rows.rs")]
+mod rows;
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -13,15 +18,16 @@ use std::sync::Mutex;
 use restride_dtype::{DType, bf16, cast as cast_value, f16};
 use restride_layout::Layout;
 
+use self::partition::Partition;
+use self::rows::Rows;
 use super::apart::{cast, run_part};
-use super::machine::SCRATCH;
+use super::machine::{LONG_RUN, SCRATCH};
 use super::run::measure;
-use super::share::{Shared, share};
+use super::share::Shared;
 use super::sides::{Sides, Temporary};
-use crate::blocks::{Blocks, ScaleRule, packed_part, scales_of};
-use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
+use crate::blocks::{Blocks, ScaleRule, Scales, packed_part};
+use crate::boxes::{Boxes, PerAxis, memory_order, packed, part};
 use crate::cast::Cast;
-use crate::conversion::Factors;
 use crate::encoding::Encoding;
 use crate::error::{CopyError, Result};
 use crate::nest::Nest;
@@ -32,65 +38,8 @@ use crate::tuning::Tuning;
 
 /// The most values of a box that is staged or read twice.
 const ROOM: usize = SCRATCH / 2;
-/// The most blocks of a box. Each takes a few dozen bytes of tables.
-const MOST_BLOCKS: usize = 4 << 10;
-/// A box has runs of this many values in its destination, before it grows along its source.
-const RUN: usize = 256;
-
-/// A partition of the values into boxes that are made of whole units, and split no pair.
-struct Partition<'a> {
-    blocks: &'a Blocks,
-    unit: PerAxis<usize>,
-    boxes: Boxes,
-    /// Whether each unit is made of whole blocks.
-    has_whole_blocks: bool,
-}
-
-impl<'a> Partition<'a> {
-    fn new(blocks: &'a Blocks, room: usize, [src, dst]: [&Layout; 2]) -> Self {
-        let paired = |mut unit: PerAxis<usize>| {
-            if let Some(last) = unit.last_mut().filter(|last| blocks.is_paired() && **last % 2 == 1)
-            {
-                *last *= 2;
-            }
-            unit
-        };
-        let mut unit = paired(blocks.block.clone());
-        let has_whole_blocks = unit.iter().product::<usize>() <= room;
-        if !has_whole_blocks {
-            unit = paired(PerAxis::from_elem(1, unit.len()));
-        }
-        let len: usize = unit.iter().product();
-        let most = (room / len).min(if has_whole_blocks { MOST_BLOCKS } else { usize::MAX });
-        let units = PerAxis::from_iter(
-            blocks.shape.iter().zip(&unit).map(|(len, &unit)| len.div_ceil(unit)),
-        );
-        let (by_source, by_destination) = (memory_order(src), memory_order(dst));
-        let run = by_destination.first().map_or(1, |&axis| RUN.div_ceil(unit[axis]));
-        let boxes = Boxes::new(&units, &by_source)
-            .grown(&by_destination, run.min(most))
-            .grown(&by_source, most);
-        Self { blocks, unit, boxes, has_whole_blocks }
-    }
-
-    /// Calls `work` with the indices of each box, on as many threads as `traffic` is worth.
-    fn each(
-        &self,
-        traffic: usize,
-        work: impl Fn(&[Range<usize>], Tuning) -> Result<()> + Sync,
-    ) -> Result<()> {
-        if self.boxes.count() == 1 {
-            return work(&self.blocks.whole(), Tuning::current());
-        }
-        share(self.boxes.count(), traffic, |number, tuning| {
-            let axes =
-                self.boxes.ranges(number).into_iter().zip(&self.unit).zip(&self.blocks.shape);
-            let ranges =
-                axes.map(|((units, unit), &len)| units.start * unit..len.min(units.end * unit));
-            work(&Ranges::from_iter(ranges), tuning.without_trials())
-        })
-    }
-}
+/// The most values of a box that is neither. It is only a share for a thread.
+const SHARE: usize = 1 << 20;
 
 /// # Safety
 /// C1 holds for the source and each destination, and [`Blocks::check`] has passed them.
@@ -106,6 +55,7 @@ pub unsafe fn quantize(
     }
     let partition = Partition::new(blocks, ROOM, [src.layout, values.layout]);
     let traffic = src.layout.len().saturating_mul(src.dtype.size() + 1);
+    let rows = Rows::new(blocks, src, values, rule.is_power());
     // Which value it was is looked up afterwards, in the order of the indices.
     let not_finite = || CopyError::NotFinite { index: Vec::new(), value: f32::NAN };
     // SAFETY: the caller's contract. Different boxes write different values, and if they have whole
@@ -115,16 +65,28 @@ pub unsafe fn quantize(
         let settle = |greatest: &[u32], touched: &[Range<usize>], tuning| -> Result<_> {
             let all = operands.get().2;
             let own = rule.scales(greatest, &packed_part(touched)).ok_or_else(not_finite)?;
-            let from = RawSource::new(own.values.as_ptr().cast(), &own.layout, DType::F64);
+            let from = RawSource::new(own.values.as_ptr().cast(), &own.layout, DType::F32);
             cast(from, RawDestination { layout: &part(all.layout, touched), ..all }, tuning)?;
             Ok(own)
         };
-        let in_one_pass = |ranges: &[Range<usize>], tuning| {
+        let store = |floats: RawSource<'_>, ranges: &[Range<usize>], scales: &Scales, tuning| {
             let (src, values, _) = *operands.get();
-            with_floats(src, ranges, tuning, |floats| {
+            let dst =
+                RawDestination { layout: &part(values.layout, &blocks.storing(ranges)), ..values };
+            let Some(rows) = &rows else {
+                return encode(blocks, floats, ranges, scales, dst, tuning);
+            };
+            // Memory would be idle now, so it fetches what will be measured next.
+            let lead = to_next_box(src.layout, ranges);
+            let src = RawSource { layout: &part(src.layout, ranges), ..src };
+            rows.convert(ranges, scales, (src, lead), (dst, false));
+            Ok(())
+        };
+        let in_one_pass = |ranges: &[Range<usize>], tuning| {
+            with_floats(operands.get().0, ranges, tuning, |floats| {
                 let greatest = magnitudes(blocks, floats, ranges, tuning);
                 let scales = settle(&greatest, &blocks.touched(ranges), tuning)?;
-                encode(blocks, floats, ranges, &scales, values, tuning)
+                store(floats, ranges, &scales, tuning)
             })
         };
         let in_two_passes = || {
@@ -141,16 +103,9 @@ pub unsafe fn quantize(
             })?;
             let scales = settle(&all.lock().expect("as above"), &grid, Tuning::current())?;
             partition.each(traffic, |ranges, tuning| {
-                let (src, values, _) = *operands.get();
+                let src = operands.get().0;
                 let src = RawSource { layout: &part(src.layout, ranges), ..src };
-                encode(
-                    blocks,
-                    src,
-                    ranges,
-                    &scales_of(&scales, &blocks.touched(ranges)),
-                    values,
-                    tuning,
-                )
+                store(src, ranges, &scales.part(&blocks.touched(ranges)), tuning)
             })
         };
         match if partition.has_whole_blocks {
@@ -164,6 +119,19 @@ pub unsafe fn quantize(
             result => result,
         }
     }
+}
+
+/// The elements from a box to the one that follows it in memory.
+fn to_next_box(layout: &Layout, ranges: &[Range<usize>]) -> isize {
+    let mut lead = 0isize;
+    for axis in memory_order(layout) {
+        let (range, stride) = (&ranges[axis], layout.strides()[axis]);
+        if range.end < layout.shape()[axis] {
+            return lead + range.len() as isize * stride;
+        }
+        lead -= range.start as isize * stride;
+    }
+    0
 }
 
 /// Calls `work` with a box of the source, as floats that [`measure`] takes at speed.
@@ -217,11 +185,12 @@ unsafe fn magnitudes(
 unsafe fn apply(
     blocks: &Blocks,
     ranges: &[Range<usize>],
-    (scales, divides): (&Factors, bool),
+    (scales, divides): (&Scales, bool),
     src: RawSource<'_>,
     dst: RawDestination<'_>,
     tuning: Tuning,
 ) -> Result<()> {
+    let scales = &scales.factors();
     blocks.regions(ranges).iter().try_for_each(|region| {
         let cast = region.cast(src.dtype, dst.dtype, scales, divides);
         let [from, to] = [src.layout, dst.layout].map(|layout| region.values(layout));
@@ -243,17 +212,16 @@ unsafe fn repack(src: RawSource<'_>, dst: RawDestination<'_>, tuning: Tuning) ->
     unsafe { run_part(&request, Sides::new(src, dst.base), tuning) }
 }
 
-/// Quantises the box `src` into its part of `values`.
+/// Quantises one box, which both sides are.
 unsafe fn encode(
     blocks: &Blocks,
     src: RawSource<'_>,
     ranges: &[Range<usize>],
-    scales: &Factors,
-    values: RawDestination<'_>,
+    scales: &Scales,
+    dst: RawDestination<'_>,
     tuning: Tuning,
 ) -> Result<()> {
     let storing = blocks.storing(ranges);
-    let dst = RawDestination { layout: &part(values.layout, &storing), ..values };
     // SAFETY: the caller vouches for both sides, and the first copy fills the stage.
     unsafe {
         if !blocks.is_paired() {
@@ -284,11 +252,16 @@ pub unsafe fn dequantize(
     if dst.layout.is_empty() {
         return Ok(());
     }
-    let room = if blocks.is_paired() { ROOM } else { usize::MAX };
+    let rows = Rows::new(blocks, values, dst, false);
+    let room = match &rows {
+        Some(_) => SHARE,
+        None if blocks.is_paired() => ROOM,
+        None => usize::MAX,
+    };
     let partition = Partition::new(blocks, room, [values.layout, dst.layout]);
     let traffic = dst.layout.len().saturating_mul(dst.dtype.size() + 1);
     // It is the size of the whole that says whether to write past the cache.
-    let streams = traffic >= Tuning::current().stream_threshold && partition.boxes.count() > 1;
+    let streams = traffic >= Tuning::current().stream_threshold;
     // SAFETY: the caller's contract. Different boxes write different elements, and the first copy
     // fills a stage.
     unsafe {
@@ -300,7 +273,15 @@ pub unsafe fn dequantize(
             let dst = RawDestination { layout: &part(dst.layout, ranges), ..dst };
             let touched = &part(scales.layout, &blocks.touched(ranges));
             let scales = (&read_scales(RawSource { layout: touched, ..scales }, tuning)?, false);
-            let writing = if streams { tuning.with_stream_threshold(0) } else { tuning };
+            if let Some(rows) = &rows {
+                rows.convert(ranges, scales.0, (src, LONG_RUN as isize), (dst, streams));
+                return Ok(());
+            }
+            let writing = if streams && partition.boxes.count() > 1 {
+                tuning.with_stream_threshold(0)
+            } else {
+                tuning
+            };
             if !blocks.is_paired() {
                 return apply(blocks, ranges, scales, src, dst, writing);
             }
@@ -328,10 +309,12 @@ unsafe fn read<T>(src: RawSource<'_>, dtype: DType, tuning: Tuning) -> Result<Ve
 
 /// # Safety
 /// The source is as C1 says.
-pub unsafe fn read_scales(src: RawSource<'_>, tuning: Tuning) -> Result<Factors> {
+pub unsafe fn read_scales(src: RawSource<'_>, tuning: Tuning) -> Result<Scales> {
     // SAFETY: the caller's contract.
-    let values = unsafe { read::<f64>(src, DType::F64, tuning) }?;
-    Ok(Factors { values: values.into(), layout: src.layout.packed(Default::default()) })
+    let mut values = unsafe { read::<f32>(src, DType::F32, tuning) }?;
+    // A kernel may count on a NaN having no payload.
+    values.iter_mut().for_each(|scale| *scale = if scale.is_nan() { f32::NAN } else { *scale });
+    Ok(Scales { values, layout: src.layout.packed(Default::default()) })
 }
 
 /// The error for the first value of a non-empty source that is not finite as an `f32`.
