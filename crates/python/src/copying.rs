@@ -11,6 +11,7 @@ use crate::conversion::{Factors, Keywords};
 use crate::error::OrRaise;
 use crate::lists::{coerce, number_type};
 use crate::opaque::Opaque;
+use crate::runs;
 use crate::sharing::{destination, unwrapped};
 use crate::tensor::Tensor;
 use crate::threads::{DETACH_FROM, effort, effort_as, run};
@@ -101,6 +102,9 @@ pub fn copyto(
     let py = dst.py();
     let conversion = Keywords { scale, bias, axis, rounding, saturate }.conversion(casting)?;
     let is_plain = conversion == Conversion::plain();
+    if is_plain && matches!(casting, "same_kind" | "unsafe") && runs::copy(dst, src)? {
+        return Ok(());
+    }
     if let Some(dst) = Opaque::of(dst)?.filter(|_| is_plain || casting == "same_value") {
         casting::check(casting, DType::U8, DType::U8)?;
         return dst.write(&[dst.alike(&unwrapped(src)?)?], |mut dst, src| dst.copy_from(&src[0]));

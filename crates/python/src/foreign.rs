@@ -115,18 +115,9 @@ impl<'py> Foreign<'py> {
     /// The value of a native array of rank 0.
     #[inline]
     pub fn scalar(&self) -> Option<Value> {
-        struct Read(*const u8);
-
-        impl Visitor for Read {
-            type Output = Option<Value>;
-
-            fn visit<T: Element>(self) -> Option<Value> {
-                // SAFETY: the one element of rank 0 lies at the base, and any bytes are a `T`.
-                unsafe { self.0.cast::<T>().read_unaligned() }.to_value()
-            }
-        }
-
-        (self.layout.rank() == 0 && self.is_native()).then(|| self.dtype.visit(Read(self.base)))?
+        // SAFETY: the one element of rank 0 lies at the base.
+        let read = || unsafe { value_at(self.base, self.dtype) };
+        (self.layout.rank() == 0 && self.is_native()).then(read)?
     }
 
     /// A tensor of native elements.
@@ -142,4 +133,22 @@ impl<'py> Foreign<'py> {
         let buffer = unsafe { Buffer::from_raw_parts(start, len, self.writable, ()) };
         DynTensor::from_buffer(buffer, self.layout.clone(), self.dtype).or_raise()
     }
+}
+
+/// # Safety
+/// An element of this type can be read there.
+#[inline]
+pub unsafe fn value_at(element: *const u8, dtype: DType) -> Option<Value> {
+    struct Read(*const u8);
+
+    impl Visitor for Read {
+        type Output = Option<Value>;
+
+        fn visit<T: Element>(self) -> Option<Value> {
+            // SAFETY: the caller's contract, and any bytes are a `T`.
+            unsafe { self.0.cast::<T>().read_unaligned() }.to_value()
+        }
+    }
+
+    dtype.visit(Read(element))
 }

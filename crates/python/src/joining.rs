@@ -10,7 +10,9 @@ use crate::dtypes::DTypeArg;
 use crate::error::room_for;
 use crate::lists::operands;
 use crate::operand::{Flat, Operand, Parts};
+use crate::runs::{self, Join};
 use crate::sharing::destination;
+use crate::tensor::Tensor;
 
 /// The type of the result, once every part may be cast to it.
 fn result_type(
@@ -45,6 +47,12 @@ pub fn concatenate<'py>(
     casting: &str,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = arrays.py();
+    if (axis, casting) == (Some(0), "same_kind")
+        && out.is_none()
+        && let Some(joined) = runs::join(arrays, Join::Concatenate, dtype.map(|dtype| dtype.0))?
+    {
+        return Ok(Bound::new(py, Tensor::new(joined)?)?.into_any());
+    }
     let operands = operands(arrays)?;
     let mut flat = room_for(if axis.is_none() { operands.len() } else { 0 })?;
     let parts = if axis.is_none() {

@@ -24,6 +24,7 @@ mod lists;
 mod numpy;
 mod opaque;
 mod operand;
+mod runs;
 mod sharing;
 
 // From results to objects.

@@ -12,6 +12,7 @@ use restride::prelude::*;
 use crate::casting::promote;
 use crate::error::{OrRaise, room_for};
 use crate::operand::{Operand, Parts};
+use crate::runs::{self, Join};
 use crate::threads::run;
 use crate::{numbers, numpy, sharing, tensor};
 
@@ -132,7 +133,7 @@ fn push<'py>(parts: &mut Vec<Operand<'py>>, part: Operand<'py>) -> PyResult<()> 
 pub fn holds_arrays(object: &Bound<'_, PyAny>) -> bool {
     let is_array = |first: Bound<'_, PyAny>| {
         let is_scalar =
-            number_type(&first).is_some() || matches!(numpy::scalar(&first), Ok(Some(_)));
+            number_type(&first).is_some() || matches!(numpy::scalar_type(&first), Ok(Some(_)));
         !is_scalar && !is_list(&first)
     };
     is_list(object) && object.get_item(0).is_ok_and(is_array)
@@ -148,6 +149,9 @@ fn gather<'py>(
     dtype: Option<DType>,
     depth: usize,
 ) -> PyResult<Operand<'py>> {
+    if let Some(stacked) = runs::join(object, Join::Stack, dtype)? {
+        return tensor::Tensor::new(stacked).map(Operand::Tensor);
+    }
     // The first item of each list gives the shape, and says whether these are numbers or arrays.
     let mut shape = Vec::new();
     let mut first = object.clone();
@@ -279,24 +283,34 @@ impl<'a> Numbers<'a> {
                 let mut items = object.try_iter()?;
                 for _ in 0..shape[0] {
                     let item = items.next().ok_or_else(|| ragged(depth, self.shape))??;
-                    match number_type(&item).filter(|_| shape.len() == 1) {
-                        Some(dtype) => self.number(&item, dtype)?,
-                        None => self.add(&item, depth + 1)?,
+                    if shape.len() > 1 || !self.scalar(&item)? {
+                        self.add(&item, depth + 1)?;
                     }
                 }
             }
             Node::Array(array) if array.layout().shape() == shape => {
                 self.note(array.dtype());
-                match &array {
-                    Operand::Foreign(one) if let Some(value) = one.scalar() => {
-                        self.values.push(value)
-                    }
-                    _ => self.values.extend(numbers::values(object.py(), &array.view())?),
+                let one = if let Operand::Foreign(one) = &array { one.scalar() } else { None };
+                match one {
+                    Some(value) => self.values.push(value),
+                    None => self.values.extend(numbers::values(object.py(), &array.view())?),
                 }
             }
             _ => return Err(ragged(depth, self.shape)),
         }
         Ok(())
+    }
+
+    /// Adds a number of Python's or of NumPy's, and says whether it was one.
+    #[inline]
+    fn scalar(&mut self, object: &Bound<'_, PyAny>) -> PyResult<bool> {
+        if let Some(dtype) = number_type(object) {
+            return self.number(object, dtype).map(|()| true);
+        }
+        let Some((dtype, value)) = numpy::scalar_value(object)? else { return Ok(false) };
+        self.note(dtype);
+        self.values.push(value);
+        Ok(true)
     }
 
     #[inline]

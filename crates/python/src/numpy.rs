@@ -10,10 +10,10 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyType};
 use pyo3::{ffi, intern};
-use restride::dtype::Kind;
+use restride::dtype::{Kind, Value};
 use restride::{ByteOrder, DType};
 
-use crate::foreign::{Description, Foreign};
+use crate::foreign::{Description, Foreign, value_at};
 use crate::memo::Memo;
 
 /// The start of an array object. Compiled extensions read it directly, so it is fixed in NumPy 1 and 2.
@@ -41,6 +41,7 @@ struct DescriptorObject {
     number: c_int,
 }
 
+const ROW_MAJOR: c_int = 1;
 const WRITEABLE: c_int = 0x400;
 /// Set on the results of `broadcast_arrays`, which NumPy itself is unwilling to write.
 const WARNS_ON_WRITE: c_int = 1 << 31;
@@ -96,8 +97,10 @@ pub fn is_numpy(object: &Bound<'_, PyAny>) -> bool {
 }
 
 /// Whether the object is an array, and not of a subclass.
+#[inline]
 pub fn is_plain_array(object: &Bound<'_, PyAny>) -> bool {
-    classes(object.py()).is_some_and(|classes| object.get_type().is(&classes.array))
+    classes(object.py())
+        .is_some_and(|classes| object.get_type_ptr().cast() == classes.array.as_ptr())
 }
 
 /// Whether the object is a scalar of a type that restride lacks. A date would pass for eight bytes.
@@ -105,7 +108,7 @@ pub fn is_plain_array(object: &Bound<'_, PyAny>) -> bool {
 pub fn is_opaque_scalar(object: &Bound<'_, PyAny>) -> bool {
     classes(object.py()).is_some_and(|classes| inherits(object, &classes.scalar))
         && !object.is_instance_of::<PyBytes>()
-        && !matches!(scalar(object), Ok(Some(_)))
+        && !matches!(scalar_type(object), Ok(Some(_)))
 }
 
 /// A dtype object.
@@ -133,6 +136,18 @@ impl<'py> Descriptor<'py> {
             b'>' => ByteOrder::Big,
             _ => ByteOrder::NATIVE,
         }
+    }
+
+    /// Whether both have one scalar type and byte order. For numbers, they are then equal.
+    #[inline]
+    pub fn is_like(&self, other: &Self) -> bool {
+        let (own, theirs) = (self.fields(), other.fields());
+        (own.scalar_type, own.number) == (theirs.scalar_type, theirs.number)
+            && self.byte_order() == other.byte_order()
+    }
+
+    pub fn equals(&self, other: &Self) -> PyResult<bool> {
+        Ok(self.0.is(&other.0) || self.0.eq(&other.0)?)
     }
 
     pub fn size(&self) -> PyResult<usize> {
@@ -189,6 +204,35 @@ impl<'py> Descriptor<'py> {
     }
 }
 
+/// The elements of a row-major array.
+pub struct Run<'a> {
+    pub first: *mut u8,
+    pub shape: &'a [usize],
+    pub is_writable: bool,
+}
+
+impl Run<'_> {
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+}
+
+impl ArrayObject {
+    fn is_writable(&self) -> bool {
+        self.flags & (WRITEABLE | WARNS_ON_WRITE) == WRITEABLE
+    }
+
+    /// # Safety
+    /// `values` is the shape or the strides, and is not used once any Python code has run.
+    unsafe fn axes<'a, T>(&self, values: *const T) -> &'a [T] {
+        if self.rank == 0 {
+            return &[];
+        }
+        // SAFETY: an array has `rank` of each.
+        unsafe { std::slice::from_raw_parts(values, self.rank as usize) }
+    }
+}
+
 /// An array, and its dtype when it was looked at.
 pub struct Array<'a, 'py> {
     object: &'a Bound<'py, PyAny>,
@@ -210,6 +254,31 @@ impl<'a, 'py> Array<'a, 'py> {
             Descriptor(Bound::from_borrowed_ptr(object.py(), (*array).descriptor))
         };
         Some(Self { object, descriptor })
+    }
+
+    /// As [`of`](Self::of), for no subclass. It runs no Python code once NumPy has been found.
+    #[inline]
+    pub fn exactly(object: &'a Bound<'py, PyAny>) -> Option<Self> {
+        is_plain_array(object).then(|| Self::of(object))?
+    }
+
+    /// `None` unless the array is row-major, and still has this dtype.
+    ///
+    /// # Safety
+    /// The run is not used once any Python code has run.
+    #[inline]
+    pub unsafe fn run(&self) -> Option<Run<'a>> {
+        // SAFETY: the object is an array, and the caller's contract.
+        unsafe {
+            let array = self.object.as_ptr().cast::<ArrayObject>().read();
+            let fits =
+                array.flags & ROW_MAJOR != 0 && array.descriptor == self.descriptor.0.as_ptr();
+            fits.then(|| Run {
+                first: array.data,
+                shape: array.axes(array.shape),
+                is_writable: array.is_writable(),
+            })
+        }
     }
 
     /// The elements. It is a `BufferError` if restride lacks their type.
@@ -248,13 +317,7 @@ impl<'a, 'py> Array<'a, 'py> {
             if array.descriptor != self.descriptor.0.as_ptr() {
                 return Err(PyBufferError::new_err("the array's dtype changed while it was read"));
             }
-            let (shape, strides): (&[usize], &[isize]) = match array.rank as usize {
-                0 => (&[], &[]),
-                rank => (
-                    std::slice::from_raw_parts(array.shape, rank),
-                    std::slice::from_raw_parts(array.strides, rank),
-                ),
-            };
+            let (shape, strides) = (array.axes(array.shape), array.axes(array.strides));
             let longer: Option<(Axes<usize>, Axes<isize>)> = count.map(|count| {
                 shape.iter().copied().zip(strides.iter().copied()).chain([(count, 1)]).unzip()
             });
@@ -265,7 +328,7 @@ impl<'a, 'py> Array<'a, 'py> {
                 strides,
                 dtype,
                 byte_order: self.descriptor.byte_order(),
-                writable: array.flags & (WRITEABLE | WARNS_ON_WRITE) == WRITEABLE,
+                writable: array.is_writable(),
             };
             Foreign::new(elements, self.object.clone())
         }
@@ -278,21 +341,34 @@ fn overrides_dlpack(object: &Bound<'_, PyAny>, base: &Py<PyType>) -> bool {
     methods.is_some_and(|(own, inherited)| !own.is(&inherited))
 }
 
-/// The element of a NumPy scalar. `None` for anything else, and for a type that restride lacks.
+/// The type of a NumPy scalar. `None` for anything else, and for a type that restride lacks.
 #[inline]
-pub fn scalar<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Foreign<'py>>> {
+pub fn scalar_type(object: &Bound<'_, PyAny>) -> PyResult<Option<DType>> {
     static KNOWN: Memo<Option<DType>> = Memo::new();
     let Some(classes) = classes(object.py()).filter(|classes| inherits(object, &classes.scalar))
     else {
         return Ok(None);
     };
     let class = object.get_type();
-    let dtype = KNOWN.get(&class, || {
+    KNOWN.get(&class, || {
         let descriptor = Descriptor::of(&classes.descriptor.bind(object.py()).call1((&class,))?);
         let own = descriptor.filter(|found| found.fields().scalar_type == class.as_ptr());
         own.map_or(Ok(None), |descriptor| descriptor.dtype())
-    })?;
-    let Some(dtype) = dtype else { return Ok(None) };
+    })
+}
+
+/// The type and the value of such a scalar.
+#[inline]
+pub fn scalar_value(object: &Bound<'_, PyAny>) -> PyResult<Option<(DType, Value)>> {
+    // SAFETY: the scalar of a numeric type is an object's header and then its value.
+    let read = |dtype| unsafe { value_at(object.as_ptr().add(1).cast(), dtype) };
+    Ok(scalar_type(object)?.and_then(|dtype| Some((dtype, read(dtype)?))))
+}
+
+/// The element of such a scalar.
+#[inline]
+pub fn scalar<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Foreign<'py>>> {
+    let Some(dtype) = scalar_type(object)? else { return Ok(None) };
     let elements = Description {
         first: object.as_ptr().wrapping_add(1).cast(),
         shape: &[],

@@ -39,8 +39,7 @@ impl<'py> Opaque<'py> {
             found => found,
         };
         match found {
-            Some(other) if dtype.is(other.descriptor.object()) => Ok(other),
-            Some(other) if dtype.eq(other.descriptor.object())? => Ok(other),
+            Some(other) if self.descriptor.equals(&other.descriptor)? => Ok(other),
             _ => {
                 let other =
                     object.getattr("dtype").unwrap_or_else(|_| object.get_type().into_any());

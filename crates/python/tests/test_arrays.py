@@ -230,3 +230,23 @@ def test_copy_false_reaches_an_object_that_computes_its_array():
     assert restride.asarray(Computed()).tolist() == [1, 1]
     with pytest.raises(ValueError, match="nothing to share"):
         restride.asarray(Computed(), copy=False)
+
+
+def test_small_runs_move_as_their_arrays_would():
+    rows = np.arange(12, dtype="i2").reshape(4, 3)
+    odd = [rows[:0], rows[::2], rows.astype(">i2"), rows.astype("u1"), np.asfortranarray(rows)]
+    for other in [rows, rows[1:], *odd]:
+        for parts in [rows, other], (other, rows):
+            same(restride.concatenate(parts).numpy(), np.concatenate(parts))
+            if other.shape == rows.shape:
+                same(restride.asarray(parts).numpy(), np.stack(parts))
+                same(restride.asarray(parts, "f4").numpy(), np.stack(parts).astype("f4"))
+    for misfits in [rows, rows.reshape(3, 4)], [rows[0, 0, ...]] * 2, [rows[0], rows[0, 0, ...]]:
+        with pytest.raises((ValueError, IndexError)):
+            restride.concatenate(misfits)
+    with pytest.raises(ValueError):
+        restride.copyto(rows, rows.reshape(3, 4))
+    with pytest.raises(TypeError, match="bytes"):
+        restride.copyto(np.zeros(2, "M8[s]"), np.ones(2, "M8[ms]"))
+    restride.copyto(rows[1:], rows[:-1])
+    assert rows[:, 0].tolist() == [0, 0, 3, 6]

@@ -43,6 +43,6 @@ def save_file(
 ) -> None:
     """Write arrays of any kind, strides and device, one at a time. The file is whole or absent.
 
-    It may be the file that they are mapped from.
+    Except on Windows, it may be the file that they are mapped from.
     """
     _save_file(list(tensors.items()), path, list((metadata or {}).items()))

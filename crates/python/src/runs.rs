@@ -1,0 +1,96 @@
+//! Small, row-major NumPy arrays of one dtype, which move as runs of bytes. Describing them to the
+//! engine would take several times as long as moving them.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+use restride::ByteOrder;
+use restride::prelude::*;
+
+use crate::numpy::Array;
+use crate::threads::DETACH_FROM;
+
+/// Copies `src` into `dst` if they are such arrays, of one shape, and says whether it did.
+#[inline]
+pub fn copy(dst: &Bound<'_, PyAny>, src: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let Some((dst, src)) = Array::of(dst).zip(Array::of(src)) else { return Ok(false) };
+    let descriptor = &dst.descriptor;
+    if !descriptor.is_like(&src.descriptor) {
+        return Ok(false);
+    }
+    let size = match descriptor.dtype()? {
+        Some(dtype) => dtype.size(),
+        None if descriptor.is_void() || !descriptor.is_plain()? => return Ok(false),
+        None if descriptor.equals(&src.descriptor)? => descriptor.size()?,
+        None => return Ok(false),
+    };
+    // SAFETY: no Python code runs from here on. Both runs have as many elements of `size` bytes.
+    unsafe {
+        let Some((to, from)) = dst.run().zip(src.run()) else { return Ok(false) };
+        let bytes = to.len().saturating_mul(size);
+        let fits =
+            to.is_writable && to.shape.iter().eq(from.shape) && (1..DETACH_FROM).contains(&bytes);
+        if fits {
+            to.first.copy_from(from.first, bytes);
+        }
+        Ok(fits)
+    }
+}
+
+/// How a list's arrays are joined along their first axis.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Join {
+    Stack,
+    Concatenate,
+}
+
+/// The items of a list, end to end, if they are such arrays, have any `wanted` type, and fit together.
+pub fn join(
+    list: &Bound<'_, PyAny>,
+    how: Join,
+    wanted: Option<DType>,
+) -> PyResult<Option<DynTensor>> {
+    let items = match list.cast_exact::<PyList>() {
+        Ok(list) if list.get_item(0).is_ok_and(|first| Array::of(&first).is_some()) => {
+            list.to_tuple()
+        }
+        _ => list.cast_exact::<PyTuple>().map_or_else(|_| PyTuple::empty(list.py()), Bound::clone),
+    };
+    let Ok(head) = items.get_item(0) else { return Ok(None) };
+    let Some(head) = Array::of(&head) else { return Ok(None) };
+    let is_native = head.descriptor.byte_order() == ByteOrder::NATIVE;
+    let is_fit = |dtype: &DType| is_native && wanted.is_none_or(|wanted| wanted == *dtype);
+    let Some(dtype) = head.descriptor.dtype()?.filter(is_fit) else { return Ok(None) };
+    let skipped = usize::from(how == Join::Concatenate);
+    // SAFETY: no Python code runs from here on, and the tuple keeps its items.
+    unsafe {
+        let Some(inner) = head.run().and_then(|run| run.shape.get(skipped..)) else {
+            return Ok(None);
+        };
+        let (mut runs, mut rows, mut total) = (Vec::new(), 0, 0usize);
+        for item in items.iter_borrowed() {
+            let array =
+                Array::exactly(&item).filter(|item| item.descriptor.is_like(&head.descriptor));
+            let run = array.as_ref().and_then(|array| array.run());
+            let fits =
+                |shape: &[usize]| shape.get(skipped..).is_some_and(|own| own.iter().eq(inner));
+            let Some(run) = run.filter(|run| fits(run.shape) && run.len() > 0) else {
+                return Ok(None);
+            };
+            let bytes = run.len().saturating_mul(dtype.size());
+            total = total.saturating_add(bytes);
+            if total >= DETACH_FROM {
+                return Ok(None);
+            }
+            rows += run.shape[..skipped].iter().product::<usize>();
+            runs.push((run.first, bytes));
+        }
+        let joined = DynTensor::zeros([&[rows], inner].concat(), dtype)?;
+        // The tensor is new, and has `total` bytes.
+        let mut next = joined.base_ptr().expect("it is on the host");
+        for (first, bytes) in runs {
+            next.copy_from_nonoverlapping(first, bytes);
+            next = next.add(bytes);
+        }
+        Ok(Some(joined))
+    }
+}
