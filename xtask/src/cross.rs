@@ -57,6 +57,7 @@ fn test(sh: &Shell, triple: &str, flags: &str, runner: &str, arguments: &[&str])
         .env_remove("LD_LIBRARY_PATH")
         .env(setting("RUSTFLAGS"), format!("-Dwarnings {flags}"))
         .env(setting("RUNNER"), runner)
+        .env("INSTA_WORKSPACE_ROOT", sh.current_dir())
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
         .env("RESTRIDE_TEST_PERCENT", "25")
         .run()?)
@@ -92,7 +93,12 @@ fn windows(sh: &Shell) -> Result<()> {
         sh.push_env("WINEPREFIX", folder.join("wine")),
         sh.push_env("WINEDEBUG", "-all"),
     ];
-    test(sh, "x86_64-pc-windows-gnu", "", "wine", &["-Zbuild-std", HOST_FEATURES])
+    // An idle server exits, and takes with it a program that starts just then. This one stays.
+    sh.create_dir(folder.join("wine"))?;
+    succeeds(cmd!(sh, "wineserver -p"));
+    let verdict = test(sh, "x86_64-pc-windows-gnu", "", "wine", &["-Zbuild-std", HOST_FEATURES]);
+    succeeds(cmd!(sh, "wineserver -k"));
+    verdict
 }
 
 /// WASI maps no files, so this has no safetensors.
@@ -115,7 +121,8 @@ fn wasm(sh: &Shell) -> Result<()> {
         "-Clink-self-contained=no -L{LIBC} -Clink-arg={LIBC}/crt1-command.o -Clink-arg={}",
         stubs.display()
     );
-    let runner = "wasmer run --forward-host-env";
+    let runner =
+        &format!("wasmer run --forward-host-env --volume {0}:{0}", sh.current_dir().display());
     let features = "--features=restride/image,restride/ndarray,restride/serde";
     test(sh, "wasm32-wasip1", &flags, runner, &["-Zbuild-std=std,panic_abort", features])
 }

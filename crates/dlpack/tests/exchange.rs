@@ -85,7 +85,7 @@ fn invalid_tensors_are_refused_and_deleted_once() {
         (|t, _| t.dl_tensor.data = ptr::null_mut(), "data pointer"),
         (|t, _| t.dl_tensor.shape = ptr::null_mut(), "shape pointer"),
         (|_, axes| axes[3] = isize::MAX as i64, "isize::MAX"),
-        (|_, axes| axes[2] = -(1 << (isize::BITS - 3)), "address space"),
+        (|_, axes| axes[2] = -(1 << (isize::BITS - 2)), "address space"),
         (|t, _| t.dl_tensor.byte_offset = u64::MAX, "address space"),
     ];
     for (edit, expected) in cases {

@@ -77,6 +77,7 @@ fn padded_and_column_major_layouts() {
 }
 
 #[test]
+#[cfg_attr(target_pointer_width = "32", ignore = "the messages have 64-bit sizes")]
 fn errors_carry_the_numbers() {
     let errors = [
         Layout::row_major([usize::MAX, 2, 3]).err(),

@@ -107,7 +107,7 @@ fn the_serial_form_is_pinned_and_keeps_every_bit() -> Result<()> {
 fn a_false_serial_form_is_an_error() {
     let edits = [
         ("[2,2]", "[2,3]"),
-        ("[2,2]", "[1099511627776]"),
+        ("[2,2]", "[1073741824]"),
         (":1,", ":2,"),
         ("float32", "float31"),
         ("AQDA", ""),
@@ -137,7 +137,12 @@ fn float4_counts_values_and_an_unknown_type_is_refused_alone() -> Result<()> {
     let (name, error) = archive.unsupported().next().unwrap();
     assert!(name == "b" && error.to_string().contains("b has the unsupported type F6_E2M3"));
 
-    let pairs = archive.get("a").unwrap();
+    let mut pairs = archive.get("a").unwrap().clone();
+    drop(archive);
+    if cfg!(windows) {
+        // It replaces no file that is mapped.
+        pairs = pairs.to_tensor()?;
+    }
     let mut writer = Writer::new();
     writer.insert("a", pairs.view(), pairs.dtype());
     writer.save(&path)?;

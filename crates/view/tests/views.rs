@@ -139,5 +139,8 @@ fn printing_follows_numpy() {
 
     let wide = [String::new(), "x".repeat(70_000)];
     assert_eq!(View::new(&wide, [2]).unwrap().to_string().len(), 140_004);
-    assert!(View::scalar(&1).broadcast_to([2; 62]).unwrap().to_string().len() < 1 << 20);
+    assert!(
+        View::scalar(&1).broadcast_to([2; usize::BITS as usize - 2]).unwrap().to_string().len()
+            < 1 << 20
+    );
 }

@@ -27,7 +27,8 @@ pub fn look_for_nvrtc_in(site_packages: impl Into<PathBuf>) {
 /// Where NVRTC of this version may be: in a wheel, on the loader's path, or in a toolkit.
 fn places(major: u32) -> Vec<PathBuf> {
     let (name, in_wheel, in_toolkit) = match cfg!(windows) {
-        true => (format!("nvrtc64_{major}0_0.dll"), "bin", "bin"),
+        true if major == 12 => ("nvrtc64_120_0.dll".into(), "bin", "bin"),
+        true => (format!("nvrtc64_{major}0_0.dll"), "bin/x86_64", "bin/x64"),
         false => (format!("{DLL_PREFIX}nvrtc{DLL_SUFFIX}.{major}"), "lib", "lib64"),
     };
     let package =

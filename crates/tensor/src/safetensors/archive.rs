@@ -41,7 +41,7 @@ impl Archive {
     ///
     /// # Safety
     /// Nobody may change or shorten the file while any of its tensors lives. Saving over it is
-    /// fine, as that makes a new file.
+    /// safe, as that makes a new file, but Windows refuses it.
     pub unsafe fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let file = std::fs::File::open(path).map_err(in_file(path))?;
