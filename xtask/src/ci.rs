@@ -20,6 +20,18 @@ pub fn check(sh: &Shell, steps: &mut Steps<'_>) {
 pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
     // Each build here is made once, so keeping state for the next would only slow it.
     let _once = sh.push_env("CARGO_INCREMENTAL", "0");
+    steps.side_by_side(sh, [on_this_system, in_other_builds]);
+}
+
+/// These steps each have a build folder of their own.
+fn in_other_builds(sh: &Shell, steps: &mut Steps<'_>) {
+    steps.run("AVX-512, on a model of its vectors", || avx512_model(sh));
+    cross::run(sh, steps);
+    safety::sanitize(sh, steps);
+    steps.run("compatibility: the Rust API", || compatibility::rust_api(sh));
+}
+
+fn on_this_system(sh: &Shell, steps: &mut Steps<'_>) {
     check(sh, steps);
     steps.run("crate graph", || graph::check(sh));
     steps.run("each crate alone", || each_crate_alone(sh));
@@ -32,8 +44,6 @@ pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
         Ok(cmd!(sh, "cargo run {HOST_FEATURES} --example preprocess --profile test").run()?)
     });
     steps.run("AVX-512, native", avx512_is_native);
-    steps.run("AVX-512, on a model of its vectors", || avx512_model(sh));
-    cross::run(sh, steps);
     devices::run(sh, steps);
     steps.run("Python lints", || python_lints(sh));
     steps.run("Python: the DLPack header", || dlpack_header(sh));
@@ -43,8 +53,7 @@ pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
         Ok(cmd!(sh, "{python} -m pytest -q -rs crates/python/tests").run()?)
     });
     wheel::run(sh, steps);
-    compatibility::run(sh, steps);
-    safety::sanitize(sh, steps);
+    steps.run("compatibility: the release's Python tests", || compatibility::python_tests(sh));
     outside::run(sh, steps);
 }
 
@@ -54,6 +63,7 @@ fn each_crate_alone(sh: &Shell) -> Result<()> {
             cmd!(sh, "cargo clippy --quiet -p {name} {features...} -- -D warnings").run()?;
         }
     }
+    cmd!(sh, "cargo clippy --quiet -p restride-python -- -D warnings").run()?;
     for feature in ["cuda", "opencl"] {
         cmd!(sh, "cargo clippy --quiet -p restride --features {feature} -- -D warnings").run()?;
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::graph::LIBRARIES;
-use crate::steps::{Skip, Steps};
+use crate::steps::Skip;
 use crate::system::succeeds;
 use crate::{python, wheel};
 
@@ -12,11 +12,6 @@ const RELEASE: &str = "f37a06e";
 const SEMVER_CHECKS: &str = "cargo-semver-checks@0.51.0";
 /// The release's tests that something is refused which is now supported.
 const OUTDATED: [&str; 1] = ["test_refusals"];
-
-pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
-    steps.run("compatibility: the Rust API", || rust_api(sh));
-    steps.run("compatibility: the release's Python tests", || python_tests(sh));
-}
 
 fn require_history(sh: &Shell) -> Result<()> {
     match succeeds(cmd!(sh, "git cat-file -e {RELEASE}")) {
@@ -27,10 +22,11 @@ fn require_history(sh: &Shell) -> Result<()> {
     }
 }
 
-fn rust_api(sh: &Shell) -> Result<()> {
+pub fn rust_api(sh: &Shell) -> Result<()> {
     require_history(sh)?;
-    // Unoptimised, it builds in a third of the time, and these crates are small.
-    cmd!(sh, "cargo install --quiet --locked --debug --root target/tools {SEMVER_CHECKS}")
+    // Unoptimised, it builds in a fraction of the time, and these crates are small.
+    let plain = r#"--config=profile.dev.package."*".opt-level=0"#;
+    cmd!(sh, "cargo install {plain} --quiet --locked --debug --root target/tools {SEMVER_CHECKS}")
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
         .run()?;
     let packages = LIBRARIES.map(|(name, ..)| format!("--package={name}"));
@@ -38,7 +34,7 @@ fn rust_api(sh: &Shell) -> Result<()> {
     Ok(cmd!(sh, "{tool} semver-checks --baseline-rev {RELEASE} --release-type minor --all-features {packages...}").run()?)
 }
 
-fn python_tests(sh: &Shell) -> Result<()> {
+pub fn python_tests(sh: &Shell) -> Result<()> {
     require_history(sh)?;
     let (python, wheel) = (python::install_wheels(sh, "test")?, wheel::build(sh, &[])?);
     cmd!(sh, "{python} -m pip install --quiet --force-reinstall --no-deps {wheel}").run()?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::{PushEnv, Shell, cmd};
 
 use crate::steps::{Skip, Steps};
-use crate::system::{self, HOST_FEATURES, succeeds};
+use crate::system::{self, HOST_FEATURES, LIBRARY_TESTS, SAFETENSORS, succeeds};
 
 /// The oldest Rust that the workspace supports, so this checks that claim too.
 const RUST: &str = "1.94.0";
@@ -76,7 +76,7 @@ fn i686(sh: &Shell) -> Result<()> {
     let _toolchain = toolchain(sh)?;
     system::install(sh, &["gcc-i686-linux-gnu", "libc6-dev-i386-cross"])?;
     let runner = "/usr/i686-linux-gnu/lib/ld-linux.so.2 --library-path /usr/i686-linux-gnu/lib";
-    let arguments = ["-Zbuild-std", HOST_FEATURES];
+    let arguments = [&LIBRARY_TESTS[..], &["-Zbuild-std", SAFETENSORS]].concat();
     test(sh, "i686-unknown-linux-gnu", "-Clinker=i686-linux-gnu-gcc", runner, &arguments)
 }
 
@@ -96,7 +96,8 @@ fn windows(sh: &Shell) -> Result<()> {
     // An idle server exits, and takes with it a program that starts just then. This one stays.
     sh.create_dir(folder.join("wine"))?;
     succeeds(cmd!(sh, "wineserver -p"));
-    let verdict = test(sh, "x86_64-pc-windows-gnu", "", "wine", &["-Zbuild-std", HOST_FEATURES]);
+    let arguments = [&LIBRARY_TESTS[..], &["-Zbuild-std", SAFETENSORS]].concat();
+    let verdict = test(sh, "x86_64-pc-windows-gnu", "", "wine", &arguments);
     succeeds(cmd!(sh, "wineserver -k"));
     verdict
 }
@@ -104,10 +105,11 @@ fn windows(sh: &Shell) -> Result<()> {
 /// WASI maps no files, so this has no safetensors.
 fn wasm(sh: &Shell) -> Result<()> {
     const LIBC: &str = "/usr/lib/wasm32-wasi";
-    // Debian's C library lacks these. Nothing calls them, as no thread can be started.
+    // Debian's C library lacks these. No thread can be started, and snapshots need no real path.
     const STUBS: &str = r#"#![no_std]
         #[no_mangle] extern "C" fn pthread_join(_: usize, _: usize) -> i32 { -1 }
-        #[no_mangle] extern "C" fn pthread_detach(_: usize) -> i32 { -1 }"#;
+        #[no_mangle] extern "C" fn pthread_detach(_: usize) -> i32 { -1 }
+        #[no_mangle] extern "C" fn realpath(_: usize, _: usize) -> usize { 0 }"#;
     let _toolchain = toolchain(sh)?;
     system::install(sh, &["wasi-libc"])?;
     let stubs = sh.create_dir(FOLDER)?.join("stubs.o");
@@ -123,8 +125,8 @@ fn wasm(sh: &Shell) -> Result<()> {
     );
     let runner =
         &format!("wasmer run --forward-host-env --volume {0}:{0}", sh.current_dir().display());
-    let features = "--features=restride/image,restride/ndarray,restride/serde";
-    test(sh, "wasm32-wasip1", &flags, runner, &["-Zbuild-std=std,panic_abort", features])
+    let arguments = [&LIBRARY_TESTS[..], &["-Zbuild-std=std,panic_abort"]].concat();
+    test(sh, "wasm32-wasip1", &flags, runner, &arguments)
 }
 
 fn apple(sh: &Shell) -> Result<()> {

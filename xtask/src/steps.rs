@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use xshell::Shell;
 
 /// The error of a step that could not run here.
 #[derive(Debug)]
@@ -62,6 +63,18 @@ impl<'a> Steps<'a> {
         };
         eprintln!("{line}");
         self.report.push(line);
+    }
+
+    /// Runs two lists of steps side by side, so that a core is not idle while one links or waits.
+    pub fn side_by_side(&mut self, sh: &Shell, [first, second]: [fn(&Shell, &mut Steps<'_>); 2]) {
+        let (other_shell, mut other) = (sh.clone(), Steps::new(self.filter));
+        std::thread::scope(|scope| {
+            let other = &mut other;
+            scope.spawn(move || second(&other_shell, other));
+            first(sh, self);
+        });
+        self.report.extend(other.report);
+        self.failed += other.failed;
     }
 
     pub fn finish(self) -> Result<()> {

@@ -1,5 +1,7 @@
 //! What the system has, and installing what it lacks.
 
+use std::sync::Mutex;
+
 use anyhow::Result;
 use xshell::{Cmd, Shell, cmd};
 
@@ -9,12 +11,27 @@ use crate::steps::Skip;
 pub const HOST_FEATURES: &str =
     "--features=restride/image,restride/ndarray,restride/safetensors,restride/serde";
 
+/// The same tests but the facade's, whose examples take as long to build as the engine does.
+pub const LIBRARY_TESTS: [&str; 8] = [
+    "-prestride-copy",
+    "-prestride-dlpack",
+    "-prestride-dtype",
+    "-prestride-layout",
+    "-prestride-storage",
+    "-prestride-tensor",
+    "-prestride-view",
+    "--features=restride-tensor/image,restride-tensor/ndarray,restride-tensor/rayon,restride-tensor/serde",
+];
+pub const SAFETENSORS: &str = "--features=restride-tensor/safetensors";
+
 pub fn succeeds(command: Cmd<'_>) -> bool {
     command.quiet().ignore_stdout().ignore_stderr().run().is_ok()
 }
 
 /// Installs those of these Debian packages that are missing, or skips the step if it cannot.
 pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
+    static APT: Mutex<()> = Mutex::new(());
+    let _alone = APT.lock();
     let installed = |package: &str| {
         cmd!(sh, "dpkg -s {package}")
             .ignore_stderr()

@@ -50,6 +50,7 @@ suite!(
         casts_have_the_hosts_bits,
         every_step_has_the_hosts_bits,
         scales_follow_their_axis,
+        a_scale_for_each_row_and_a_bias_for_each_column,
         indexed_moves,
         transfers,
         many_axes

@@ -68,10 +68,11 @@ mod _restride {
         views::{broadcast_to, expand_dims, flip, moveaxis, sliding_window_view},
     };
 
-    #[cfg(feature = "cuda")]
     #[pymodule_init]
-    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        crate::devices::find_nvrtc(module.py())
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        #[cfg(feature = "cuda")]
+        crate::devices::find_nvrtc(_module.py())?;
+        Ok(())
     }
 
     #[pymodule_export]
