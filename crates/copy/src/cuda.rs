@@ -9,15 +9,11 @@ use restride_storage::cuda::{Download, Kernel};
 use smallvec::SmallVec;
 
 use crate::error::Result;
+use crate::gpu::DeviceBuffer;
 use crate::gpu::driver::{Arrival, Buffers, Driver};
 use crate::gpu::plan::copy::Place;
 use crate::gpu::plan::launch::{Arguments, Launch, Limits};
 use crate::gpu::plan::program::Program;
-use crate::gpu::{self, DeviceBuffer};
-pub use crate::gpu::{copy, move_indexed};
-
-/// Elements in a CUDA buffer.
-pub type Operand<'a> = gpu::Operand<'a, Buffer>;
 
 /// The most programs that stay loaded on a device.
 const MOST_PROGRAMS: usize = 256;

@@ -45,6 +45,8 @@ const _OWNERS_CROSS_THREADS: fn() = || {
     fn crosses<T: Send + Sync + std::fmt::Debug + 'static>() {}
     crosses::<(Error, Layout, Conversion, Tuning, Plan<u8, f32>, Device)>();
     crosses::<(Tensor<f32>, DynTensor, Buffer, Pool, Managed, Imported)>();
+    fn unwinds<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    unwinds::<(Device, Imported)>();
 };
 
 #[test]

@@ -1,23 +1,21 @@
 //! The [device engine](crate::gpu) on OpenCL.
 
 mod on_cpu;
+mod operand;
 
 use std::ops::Range;
 
 use restride_storage::opencl::Argument;
 pub use restride_storage::opencl::{Buffer, Device, OpenClError};
 
+pub use self::operand::{Operand, copy, move_indexed};
 use crate::error::Result;
+use crate::gpu::DeviceBuffer;
 use crate::gpu::driver::{Arrival, Buffers, Driver};
 use crate::gpu::plan::copy::{Place, Terms};
 use crate::gpu::plan::launch::{Arguments, Launch, Limits};
 use crate::gpu::plan::loops::Loops;
-use crate::gpu::{self, DeviceBuffer};
-pub use crate::gpu::{copy, move_indexed};
 use crate::tuning::Tuning;
-
-/// Elements in an OpenCL buffer.
-pub type Operand<'a> = gpu::Operand<'a, Buffer>;
 
 /// A family of device kernels. By default each device gets the one that suits it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,6 +1,7 @@
 //! What a Python type offers beyond `__dlpack__`.
 
 use std::ffi::c_void;
+use std::panic::AssertUnwindSafe;
 use std::ptr::{self, NonNull};
 use std::sync::{Arc, OnceLock};
 
@@ -119,10 +120,13 @@ fn exchange_api(owner: &Bound<'_, PyType>) -> Option<&'static DLPackExchangeAPI>
 fn work_stream(
     ask: impl Fn(Python<'_>, DLDevice) -> PyResult<usize> + Send + Sync + 'static,
 ) -> WorkStream {
+    // It only reads what it has captured, so a panic leaves nothing half done.
+    let ask = AssertUnwindSafe(ask);
     WorkStream(Arc::new(move |device| {
+        let ask = &ask;
         // SAFETY: the thread is attached. A tensor asks when it is dropped, which may be on the way
         // out of a call that has raised.
-        Python::try_attach(|py| unsafe { aside(|| ask(py, device).ok()) })?
+        Python::try_attach(|py| unsafe { aside(|| (ask.0)(py, device).ok()) })?
     }))
 }
 

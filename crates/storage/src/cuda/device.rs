@@ -17,6 +17,10 @@ pub struct Device {
     follows: Option<Arc<dyn Fn() -> Option<usize> + Send + Sync>>,
 }
 
+// The function that names a stream is only called, and all else that changes is behind a lock.
+impl std::panic::UnwindSafe for Device {}
+impl std::panic::RefUnwindSafe for Device {}
+
 impl Device {
     /// The device at this index of [`devices`](super::devices), on its legacy default stream.
     ///

@@ -19,8 +19,6 @@ pub enum OpenClError {
     ForeignContext,
     #[error("the buffer is read-only")]
     ReadOnly,
-    #[error("the buffer is write-only, so a kernel cannot read it")]
-    WriteOnly,
     #[error("a buffer of {bytes} bytes is over the device's limit of {limit}")]
     TooLarge { bytes: usize, limit: u64 },
     #[error("{len} bytes at offset {offset} do not fit a buffer of {size}")]
@@ -31,6 +29,8 @@ pub enum OpenClError {
     Build { log: String },
     #[error("{function} failed with {} ({code})", status_name(*code))]
     Call { function: &'static str, code: i32 },
+    #[error("the buffer is write-only, so a kernel cannot read it")]
+    WriteOnly,
 }
 
 /// The statuses that mean something to a user. Others are left to their numbers.
