@@ -48,7 +48,7 @@ fn on_this_system(sh: &Shell, steps: &mut Steps<'_>) {
     steps.run("Python lints", || python_lints(sh));
     steps.run("Python: the DLPack header", || dlpack_header(sh));
     steps.run("Python tests", || {
-        let python = python::install_wheels(sh, "test")?;
+        let python = python::install_wheels(sh, "dev")?;
         let _driver = devices::test_driver(sh)?;
         Ok(cmd!(sh, "{python} -m pytest -q -rs crates/python/tests").run()?)
     });

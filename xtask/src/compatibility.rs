@@ -31,12 +31,15 @@ pub fn rust_api(sh: &Shell) -> Result<()> {
         .run()?;
     let packages = LIBRARIES.map(|(name, ..)| format!("--package={name}"));
     let tool = sh.current_dir().join("target/tools/bin/cargo-semver-checks");
-    Ok(cmd!(sh, "{tool} semver-checks --baseline-rev {RELEASE} --release-type minor --all-features {packages...}").run()?)
+    Ok(cmd!(sh, "{tool} semver-checks --baseline-rev {RELEASE} --release-type minor --all-features {packages...}")
+        // Or else it builds every dependency again for each crate.
+        .env("CARGO_BUILD_BUILD_DIR", sh.current_dir().join("target/semver-checks/build"))
+        .run()?)
 }
 
 pub fn python_tests(sh: &Shell) -> Result<()> {
     require_history(sh)?;
-    let (python, wheel) = (python::install_wheels(sh, "test")?, wheel::build(sh, &[])?);
+    let (python, wheel) = (python::install_wheels(sh, "dev")?, wheel::build(sh, &[])?);
     cmd!(sh, "{python} -m pip install --quiet --force-reinstall --no-deps {wheel}").run()?;
     let (folder, archive) = (sh.create_temp_dir()?, cmd!(sh, "git archive {RELEASE}").output()?);
     let _release = sh.push_dir(folder.path());

@@ -42,10 +42,14 @@ pub fn install_wheels(sh: &Shell, profile: &str) -> Result<PathBuf> {
     let out = wheels.path();
     let devices =
         if system::opencl(sh).is_ok() { "--features=cuda,opencl" } else { "--features=cuda" };
-    for (package, features) in [("crates/python", Some(devices)), ("crates/python/example", None)] {
-        let options = ["--auditwheel=skip", "--profile", profile];
-        maturin(sh, "build", package, out)?.args(options).args(features).run()?;
-    }
+    maturin(sh, "build", "crates/python", out)?
+        .args(["--auditwheel=skip", devices, "--profile", profile])
+        // As in the profile `test`, which maturin cannot use.
+        .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1")
+        .run()?;
+    maturin(sh, "build", "crates/python/example", out)?
+        .args(["--auditwheel=skip", "--profile=dev"])
+        .run()?;
     let wheels = sh.read_dir(out)?;
     cmd!(sh, "{python} -m pip install --quiet --force-reinstall --no-deps {wheels...}").run()?;
     Ok(python)
