@@ -213,7 +213,7 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub fn len(&self) -> usize {
-        self.shape.iter().product()
+        self.shape.iter().fold(1, |all, &len| all.saturating_mul(len))
     }
 }
 

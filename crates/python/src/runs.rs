@@ -2,7 +2,7 @@
 //! engine would take several times as long as moving them.
 
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyList, PySequence, PyTuple};
 use restride::ByteOrder;
 use restride::prelude::*;
 
@@ -49,12 +49,12 @@ pub fn join(
     how: Join,
     wanted: Option<DType>,
 ) -> PyResult<Option<DynTensor>> {
-    let items = match list.cast_exact::<PyList>() {
-        Ok(list) if list.get_item(0).is_ok_and(|first| Array::of(&first).is_some()) => {
-            list.to_tuple()
-        }
-        _ => list.cast_exact::<PyTuple>().map_or_else(|_| PyTuple::empty(list.py()), Bound::clone),
-    };
+    let is_listed = list.is_exact_instance_of::<PyList>() || list.is_exact_instance_of::<PyTuple>();
+    let starts_well = || list.get_item(0).is_ok_and(|first| Array::exactly(&first).is_some());
+    if !is_listed || !starts_well() || list.len()? >= DETACH_FROM {
+        return Ok(None);
+    }
+    let items = list.cast::<PySequence>()?.to_tuple()?;
     let Ok(head) = items.get_item(0) else { return Ok(None) };
     let Some(head) = Array::of(&head) else { return Ok(None) };
     let is_native = head.descriptor.byte_order() == ByteOrder::NATIVE;
