@@ -18,8 +18,9 @@ pub fn check(sh: &Shell, steps: &mut Steps<'_>) {
 }
 
 pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
-    // Each build here is made once, so keeping state for the next would only slow it.
-    let _once = sh.push_env("CARGO_INCREMENTAL", "0");
+    // Each build here is made once, and never debugged. Keeping either kind of state would slow it.
+    let _lean =
+        [sh.push_env("CARGO_INCREMENTAL", "0"), sh.push_env("CARGO_PROFILE_DEV_DEBUG", "false")];
     steps.side_by_side(sh, [on_this_system, in_other_builds]);
 }
 
