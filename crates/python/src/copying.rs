@@ -10,6 +10,7 @@ use crate::casting::{self, rank};
 use crate::conversion::{Factors, Keywords};
 use crate::error::OrRaise;
 use crate::lists::{coerce, number_type};
+use crate::numpy::Array;
 use crate::opaque::Opaque;
 use crate::runs;
 use crate::sharing::{destination, unwrapped};
@@ -104,6 +105,16 @@ pub fn copyto(
     let is_plain = conversion == Conversion::plain();
     if is_plain && matches!(casting, "same_kind" | "unsafe") && runs::copy(dst, src)? {
         return Ok(());
+    }
+    // As operands, two arrays would be moved from frame to frame for longer than a small copy takes.
+    if let (Some(dst), Some(src)) = (&Array::of(dst), &Array::of(src))
+        && let (Some(to), Some(from)) = (dst.descriptor.dtype()?, src.descriptor.dtype()?)
+    {
+        casting::check(casting, from, to)?;
+        let (dst, src) = (&dst.elements()?, &src.elements()?);
+        let bytes = dst.layout().len().saturating_mul(to.size().max(from.size()));
+        let (dst, src) = (&mut dst.view_mut()?, &src.view());
+        return run(py, bytes, || dst.convert_from(src, &conversion)).or_raise();
     }
     if let Some(dst) = Opaque::of(dst)?.filter(|_| is_plain || casting == "same_value") {
         casting::check(casting, DType::U8, DType::U8)?;
