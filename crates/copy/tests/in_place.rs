@@ -80,7 +80,8 @@ fn large_squares_exchange_their_tiles() {
         let before = noise(rng, dst.span().end * size);
         let mut expected = before.clone();
         oracle::copy(size, (&before, &src), (&mut expected, &dst));
-        for tuning in tunings() {
+        // Boxes of one element take seconds here, and the smaller symmetries have them.
+        for tuning in tunings().into_iter().filter(|&t| t != t.with_bytes_per_thread(1)) {
             let mut bytes = Fenced::new(&before, Against::End);
             let base = bytes.as_mut_ptr();
             let sides = (RawSource::new(base, &src, dtype), RawDestination::new(base, &dst, dtype));
