@@ -9,12 +9,16 @@ use crate::{compatibility, cross, devices, graph, outside, python, safety, wheel
 
 /// The quick loop: formatting, lints and the host tests.
 pub fn check(sh: &Shell, steps: &mut Steps<'_>) {
+    lints(sh, steps);
+    steps.run("host tests and doc tests", || Ok(cmd!(sh, "cargo test {HOST_FEATURES}").run()?));
+}
+
+fn lints(sh: &Shell, steps: &mut Steps<'_>) {
     steps.run("format", || Ok(cmd!(sh, "cargo fmt --all --check").run()?));
     steps.run("clippy", || {
         let all = ["--workspace", "--all-features", "--all-targets"];
         Ok(cmd!(sh, "cargo clippy --locked {all...} -- -D warnings").run()?)
     });
-    steps.run("host tests and doc tests", || Ok(cmd!(sh, "cargo test {HOST_FEATURES}").run()?));
 }
 
 pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
@@ -33,7 +37,7 @@ fn in_other_builds(sh: &Shell, steps: &mut Steps<'_>) {
 }
 
 fn on_this_system(sh: &Shell, steps: &mut Steps<'_>) {
-    check(sh, steps);
+    lints(sh, steps);
     steps.run("crate graph", || graph::check(sh));
     steps.run("each crate alone", || each_crate_alone(sh));
     steps.run("rustdoc", || {
@@ -41,11 +45,8 @@ fn on_this_system(sh: &Shell, steps: &mut Steps<'_>) {
             .env("RUSTDOCFLAGS", "-D warnings")
             .run()?)
     });
-    steps.run("the main command", || {
-        Ok(cmd!(sh, "cargo run {HOST_FEATURES} --example preprocess --profile test").run()?)
-    });
-    steps.run("AVX-512, native", avx512_is_native);
     devices::run(sh, steps);
+    steps.run("AVX-512, native", avx512_is_native);
     steps.run("Python lints", || python_lints(sh));
     steps.run("Python: the DLPack header", || dlpack_header(sh));
     steps.run("Python tests", || {

@@ -27,7 +27,6 @@ pub fn rust_api(sh: &Shell) -> Result<()> {
     // Unoptimised, it builds in a fraction of the time, and these crates are small.
     let plain = r#"--config=profile.dev.package."*".opt-level=0"#;
     cmd!(sh, "cargo install {plain} --quiet --locked --debug --root target/tools {SEMVER_CHECKS}")
-        .env("CARGO_PROFILE_DEV_DEBUG", "false")
         .run()?;
     let packages = LIBRARIES.map(|(name, ..)| format!("--package={name}"));
     let tool = sh.current_dir().join("target/tools/bin/cargo-semver-checks");

@@ -58,7 +58,6 @@ fn test(sh: &Shell, triple: &str, flags: &str, runner: &str, arguments: &[&str])
         .env(setting("RUSTFLAGS"), format!("-Dwarnings {flags}"))
         .env(setting("RUNNER"), runner)
         .env("INSTA_WORKSPACE_ROOT", sh.current_dir())
-        .env("CARGO_PROFILE_DEV_DEBUG", "false")
         .env("RESTRIDE_TEST_PERCENT", "25")
         .run()?)
 }

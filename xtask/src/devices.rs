@@ -1,18 +1,17 @@
-//! The tests of OpenCL and CUDA: without a GPU, and on one.
+//! The tests with OpenCL and CUDA built in: without a GPU, and on one.
 
 use anyhow::{Result, ensure};
 use xshell::{PushEnv, Shell, cmd};
 
 use crate::steps::{Skip, Steps};
+use crate::system::HOST_FEATURES;
 use crate::{python, system};
 
-/// Both kinds at once, so that everything is built once.
-const TEST: [&str; 2] = ["test", "--features=restride/cuda,restride/opencl"];
-/// The test files that are written once for all devices.
-const SHARED: [&str; 2] = ["--test=devices", "--test=moving"];
+/// The host's features and both kinds of device at once, so that everything is built once.
+const TEST: [&str; 3] = ["test", HOST_FEATURES, "--features=restride/cuda,restride/opencl"];
 
 pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
-    steps.run("devices: PoCL, and CUDA on a test driver", || {
+    steps.run("tests and examples: the host, and devices on PoCL and a CUDA test driver", || {
         let _driver = test_driver(sh)?;
         tests(sh)
     });
@@ -26,14 +25,10 @@ pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
 
 fn tests(sh: &Shell) -> Result<()> {
     system::opencl(sh)?;
-    // Oclgrind cannot run `quantizing`, for want of correctly rounded division.
-    let others =
-        ["quantizing", "cuda", "opencl", "opencl_faults"].map(|name| format!("--test={name}"));
-    cmd!(sh, "cargo {TEST...} {SHARED...} {others...}").run()?;
-    cmd!(sh, "cargo {TEST...} --doc docs::devices").run()?;
-    let features = TEST[1];
-    for example in ["cuda", "opencl"] {
-        cmd!(sh, "cargo run {features} --example {example} --profile test").run()?;
+    cmd!(sh, "cargo {TEST...}").run()?;
+    let features = &TEST[1..];
+    for example in ["preprocess", "cuda", "opencl"] {
+        cmd!(sh, "cargo run {features...} --example {example} --profile test").run()?;
     }
     Ok(())
 }
@@ -65,12 +60,14 @@ fn oclgrind(sh: &Shell) -> Result<()> {
     system::opencl(sh)?;
     system::install(sh, &["oclgrind"])?;
     let _driver = test_driver(sh)?;
+    // It cannot run `quantizing`, for want of correctly rounded division.
+    let files = ["--test=devices", "--test=moving", "--test=opencl"];
     let filters = "--test-threads 1 --skip cuda --skip no_platform --skip threads_share".split(' ');
     // It cannot run the 128-bit integers of an optimised tile, nor the marks that inlining leaves.
     let as_written = "-cl-opt-disable -Dalways_inline=noinline";
     // Oclgrind reports on the standard error, and leaves the exit status alone.
     let output =
-        cmd!(sh, "oclgrind --data-races --uniform-writes --build-options {as_written} cargo {TEST...} {SHARED...} --test opencl -- {filters...}")
+        cmd!(sh, "oclgrind --data-races --uniform-writes --build-options {as_written} cargo {TEST...} {files...} -- {filters...}")
             .env("RESTRIDE_TEST_PERCENT", "75")
             .ignore_status()
             .output()?;
@@ -92,7 +89,7 @@ pub fn on_gpu(sh: &Shell, steps: &mut Steps<'_>) {
             work()
         });
     };
-    step("the device tests", &|| tests(sh));
+    step("tests and examples", &|| tests(sh));
     step("over 2^32 elements", &|| {
         Ok(cmd!(sh, "cargo {TEST...} --release --test large -- --ignored on_cuda").run()?)
     });

@@ -16,7 +16,7 @@ pub fn environment(sh: &Shell) -> Result<PathBuf> {
         (folder.join("bin/python"), folder.join("installed.txt"), sh.read_file(requirements)?);
     if sh.read_file(&stamp).ok().as_ref() != Some(&wanted) {
         bare_environment(sh, &folder)?;
-        cmd!(sh, "{python} -m pip install --quiet -r {requirements}").run()?;
+        cmd!(sh, "{python} -m pip install --quiet --no-compile -r {requirements}").run()?;
         sh.write_file(stamp, wanted)?;
     }
     Ok(python)
