@@ -68,8 +68,8 @@ impl<B: Bits> Routine for Measure<B> {
             && (second.src, second.dst) == (1, GROUP as isize);
         let mut cursor = Cursor::new(&outer, nest.start, 0);
         loop {
-            // The shortest blocks leave no room for any overhead.
             if is_row_of_groups {
+                // The shortest blocks leave no room for any overhead.
                 let first = floats.cast::<B>().wrapping_offset(cursor.at.dst);
                 let entries = &mut greatest[cursor.at.src as usize..][..second.len];
                 for (number, entry) in entries.iter_mut().enumerate() {
@@ -77,36 +77,44 @@ impl<B: Bits> Routine for Measure<B> {
                     let most = unsafe { of_run(first.add(number * GROUP), GROUP, lead) };
                     *entry = most.into().max(*entry);
                 }
-            }
-            for trip in 0..if is_row_of_groups { 0 } else { second.len as isize } {
-                let at = cursor.at.moved(second, trip);
-                let first = floats.cast::<B>().wrapping_offset(at.dst);
-                // SAFETY: the caller's contract, for each trip of the inner loop.
-                unsafe {
-                    if (inner.src, inner.dst) == (0, 1) {
-                        let entry = &mut greatest[at.src as usize];
-                        *entry = of_run(first, inner.len, lead).into().max(*entry);
-                    } else if (inner.src, inner.dst) == (1, 1) {
-                        for (i, entry) in
-                            greatest[at.src as usize..][..inner.len].iter_mut().enumerate()
-                        {
-                            *entry = first.add(i).read_unaligned().magnitude().into().max(*entry);
-                        }
-                    } else {
-                        for i in 0..inner.len as isize {
-                            let entry = &mut greatest[(at.src + i * inner.src) as usize];
-                            *entry = first
-                                .offset(i * inner.dst)
-                                .read_unaligned()
-                                .magnitude()
-                                .into()
-                                .max(*entry);
-                        }
-                    }
+            } else {
+                for trip in 0..second.len as isize {
+                    let at = cursor.at.moved(second, trip);
+                    let first = floats.cast::<B>().wrapping_offset(at.dst);
+                    // SAFETY: the caller's contract.
+                    unsafe { along(inner, first, greatest, at.src, lead) };
                 }
             }
             if !cursor.advance() {
                 return;
+            }
+        }
+    }
+}
+
+/// Raises the entries from `entry` on by one axis of readable floats.
+#[inline(always)]
+unsafe fn along<B: Bits>(
+    axis: Axis,
+    first: *const B,
+    greatest: &mut [u32],
+    entry: isize,
+    lead: isize,
+) {
+    // SAFETY: the caller's contract.
+    let read = |at: isize| unsafe { first.offset(at).read_unaligned() }.magnitude();
+    let raise = |entry: &mut u32, bits: B| *entry = bits.into().max(*entry);
+    match (axis.src, axis.dst) {
+        // SAFETY: the caller's contract.
+        (0, 1) => raise(&mut greatest[entry as usize], unsafe { of_run(first, axis.len, lead) }),
+        (1, 1) => {
+            for (i, entry) in greatest[entry as usize..][..axis.len].iter_mut().enumerate() {
+                raise(entry, read(i as isize));
+            }
+        }
+        _ => {
+            for i in 0..axis.len as isize {
+                raise(&mut greatest[(entry + i * axis.src) as usize], read(i * axis.dst));
             }
         }
     }
