@@ -16,7 +16,6 @@ use super::machine::aliases;
 use crate::nest::Nest;
 
 /// A candidate gets each of its samples only if it takes less than this many times the best so far.
-/// The first may still pay for what a rival left in the cache.
 const HOPE: [f32; 3] = [f32::INFINITY, 1.4, 1.1];
 const ROUNDS: usize = HOPE.len();
 /// The samples at which a trial starts. The last is also its period from then on.
@@ -27,8 +26,27 @@ const UNTIMED: u32 = u32::MAX;
 pub struct Trial {
     kind: AtomicUsize,
     samples: AtomicUsize,
-    /// Each candidate's least seconds for each byte, as the bits of an `f32`, which sort alike.
-    times: [AtomicU32; Candidate::ALL.len()],
+    times: [Times; Candidate::ALL.len()],
+}
+
+/// A candidate's seconds for each byte, as the bits of an `f32`, which sort alike.
+struct Times {
+    /// This one pays for what a rival left in the cache, or gains from it, by up to a quarter.
+    first: AtomicU32,
+    /// The least of the others.
+    later: AtomicU32,
+}
+
+impl Times {
+    const fn new() -> Self {
+        Self { first: AtomicU32::new(UNTIMED), later: AtomicU32::new(UNTIMED) }
+    }
+
+    /// Those that there are, the more telling first.
+    fn all(&self) -> impl Iterator<Item = f32> {
+        let bits = [self.later.load(Relaxed), self.first.load(Relaxed)];
+        bits.into_iter().filter(|&bits| bits != UNTIMED).map(f32::from_bits)
+    }
 }
 
 static TABLE: [Trial; 256] = [const { Trial::new() }; _];
@@ -47,7 +65,7 @@ pub fn kind(nest: &Nest, context: impl Hash) -> usize {
 
 impl Trial {
     const fn new() -> Self {
-        let times = [const { AtomicU32::new(UNTIMED) }; _];
+        let times = [const { Times::new() }; _];
         Self { kind: AtomicUsize::new(0), samples: AtomicUsize::new(0), times }
     }
 
@@ -63,12 +81,14 @@ impl Trial {
     }
 
     fn forget(&self) {
-        self.times.iter().for_each(|time| time.store(UNTIMED, Relaxed));
+        for Times { first, later } in &self.times {
+            first.store(UNTIMED, Relaxed);
+            later.store(UNTIMED, Relaxed);
+        }
     }
 
     fn time(&self, candidate: Candidate) -> Option<f32> {
-        let bits = self.times[candidate as usize].load(Relaxed);
-        (bits != UNTIMED).then(|| f32::from_bits(bits))
+        self.times[candidate as usize].all().next()
     }
 
     /// The fastest so far.
@@ -91,11 +111,8 @@ impl Trial {
             }
             let candidate = *entrants().as_ref().get(turn / ROUNDS)?;
             let best = self.winner().and_then(|winner| self.time(winner));
-            if self
-                .time(candidate)
-                .zip(best)
-                .is_none_or(|(own, best)| own < HOPE[turn % ROUNDS] * best)
-            {
+            let own = self.times[candidate as usize].all().reduce(f32::min);
+            if own.zip(best).is_none_or(|(own, best)| own < HOPE[turn % ROUNDS] * best) {
                 return Some(candidate);
             }
         }
@@ -103,7 +120,9 @@ impl Trial {
 
     pub fn report(&self, candidate: Candidate, time: Duration, bytes: usize) {
         let rate = time.as_secs_f32() / bytes as f32;
-        self.times[candidate as usize].fetch_min(rate.to_bits(), Relaxed);
+        let Times { first, later } = &self.times[candidate as usize];
+        let slot = if first.load(Relaxed) == UNTIMED { first } else { later };
+        slot.fetch_min(rate.to_bits(), Relaxed);
     }
 }
 
@@ -113,7 +132,11 @@ mod tests {
     use crate::cpu::candidate::Candidate::{Direct, Prefetched, Stream};
 
     /// Runs samples whose times are made up, and gives those that were timed.
-    fn timed(trial: &Trial, samples: usize, micros: impl Fn(Candidate) -> u64) -> Vec<Candidate> {
+    fn timed(
+        trial: &Trial,
+        samples: usize,
+        mut micros: impl FnMut(Candidate) -> u64,
+    ) -> Vec<Candidate> {
         let sample = |_| {
             let candidate = trial.next(|| [Prefetched, Direct, Stream])?;
             trial.report(candidate, Duration::from_micros(micros(candidate)), 1 << 20);
@@ -131,5 +154,14 @@ mod tests {
 
         assert_eq!(timed(&trial, 100, |c| [95, 100, 0, 120][c as usize]).len(), 8);
         assert_eq!(trial.winner(), Some(Direct));
+    }
+
+    #[test]
+    fn neither_a_lucky_first_sample_nor_a_disturbed_one_decides() {
+        for (direct, winner) in [([70, 120, 120], Prefetched), ([90, 300, 90], Direct)] {
+            let (trial, mut direct) = (Trial::new(), direct.into_iter());
+            timed(&trial, 100, |c| if c == Direct { direct.next().unwrap() } else { 100 });
+            assert_eq!(trial.winner(), Some(winner));
+        }
     }
 }
