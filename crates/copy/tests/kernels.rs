@@ -52,9 +52,11 @@ fn columns_that_are_whole_lines_apart_stream_from_registers() {
         let height = std::mem::replace(shape.last_mut().unwrap(), 320);
         let dst = view(&shape, &s![..., ..height], &Vec::from_iter(0..shape.len()));
         if let Ok(tuning) = Tuning::default().with_tier(Tier::Avx2) {
-            let (_, tuning) = tuning.candidates().find(|(name, _)| *name == "through").unwrap();
-            let plan = tuning.scope(|| Plan::<[u8; N]>::copy(&src, &dst)).unwrap().to_string();
-            assert!(plan.ends_with("streamed from registers"), "{plan}");
+            for (candidate, stores) in [("through", "stores   "), ("packed", "packed, and ")] {
+                let (_, tuning) = tuning.candidates().find(|(name, _)| *name == candidate).unwrap();
+                let plan = tuning.scope(|| Plan::<[u8; N]>::copy(&src, &dst)).unwrap().to_string();
+                assert!(plan.ends_with(&format!("{stores}streamed from registers")), "{plan}");
+            }
         }
         for seed in seeds(6) {
             check_move::<N>(&mut Rng::with_seed(seed), &src, &dst);
@@ -64,6 +66,9 @@ fn columns_that_are_whole_lines_apart_stream_from_registers() {
     check::<2>(view(&[75, 3, 67], &s![..;-1], &[1, 2, 0]));
     check::<4>(view(&[301, 45], &s![.., ..;-1], &[1, 0]));
     check::<8>(view(&[19, 1101], &[], &[1, 0]));
+    // Columns of one line, and rows that are packed in several bands.
+    check::<1>(view(&[64, 1300], &[], &[1, 0]));
+    check::<4>(view(&[16, 300], &[], &[1, 0]));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The ways to tile and store a copy. Each is the fastest on some processor, for some copies.
 
-use super::machine::{LINE, Machine};
+use super::machine::{LINE, Machine, PACKED_ROW};
 use crate::tier::Tier;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub enum Candidate {
     StreamTall,
     /// Past the cache, straight from the registers of a transpose or a shuffle.
     Through,
+    /// As `Through`, from a copy of the tile whose rows cannot crowd each other out of the cache.
+    Packed,
 }
 
 /// The size of a tile in bytes: of its runs on each side, and the most of the whole.
@@ -28,13 +30,14 @@ pub struct Goal {
 }
 
 impl Candidate {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Direct,
         Self::Prefetched,
         Self::Narrow,
         Self::Stream,
         Self::StreamTall,
         Self::Through,
+        Self::Packed,
     ];
 
     pub fn name(self) -> &'static str {
@@ -45,11 +48,12 @@ impl Candidate {
             Self::Stream => "stream",
             Self::StreamTall => "stream tall",
             Self::Through => "through",
+            Self::Packed => "packed",
         }
     }
 
     pub fn streams(self) -> bool {
-        matches!(self, Self::Stream | Self::StreamTall | Self::Through)
+        matches!(self, Self::Stream | Self::StreamTall | Self::Through | Self::Packed)
     }
 
     /// As much of a machine as it uses.
@@ -68,6 +72,7 @@ impl Candidate {
             Self::Stream => (2, 128 << 10),
             Self::StreamTall => (8, 128 << 10),
             Self::Through => (16, 512 << 10),
+            Self::Packed => return Goal { dst: 8 * LINE, src: PACKED_ROW, most: 128 << 10 },
         };
         Goal { dst: lines * LINE, src: 64 * LINE, most }
     }

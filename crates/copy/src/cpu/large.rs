@@ -97,6 +97,7 @@ impl Large {
                 Candidate::Narrow => !converts && candidate.machine(machine) != machine,
                 Candidate::StreamTall => schedule.crosses(),
                 Candidate::Through => schedule.streams_through(),
+                Candidate::Packed => schedule.packs(),
                 _ => true,
             };
             *candidate != first && allowed && differs

@@ -30,6 +30,10 @@ pub const FIRST_LEVEL_TILE: usize = 10 << 10;
 pub const ABREAST: usize = 4;
 /// The bytes of a run that the processor's own prefetcher follows, which is the least of any page.
 pub const LONG_RUN: usize = 4 << 10;
+/// The most bytes of a row that a transpose packs at once. Half as many lose 5% on Zen 1.
+pub const PACKED_ROW: usize = 16 * LINE;
+/// Packed rows lie an odd number of lines apart, so that they spread over all sets of a cache.
+pub const PACKED_PITCH: usize = PACKED_ROW + LINE;
 /// The bytes of a temporary that should stay in the second-level cache, which has 512 KiB or more.
 pub const SCRATCH: usize = 256 << 10;
 

@@ -92,6 +92,7 @@ pub fn tiles(tiles: &Tiles, task: &Task<'_>) -> Verdict {
         tiles.sizes == task.nest.sizes,
         tiles.converts_after == (task.terms.converts && !is_run),
         tiles.tables.len() == tiles.grid.shape_count(),
+        !tiles.packs || tiles.stores == Stores::Through && tiles.may_pack(),
     );
     match tiles.stores {
         Stores::Direct if !tiles.is_dense() => {

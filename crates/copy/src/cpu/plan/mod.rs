@@ -61,6 +61,10 @@ impl Schedule {
         matches!(self, Self::Tiles(tiles) if tiles.may_stream_through())
     }
 
+    pub fn packs(&self) -> bool {
+        matches!(self, Self::Tiles(tiles) if tiles.may_pack())
+    }
+
     /// Whether the two sides run across each other, so that the shape of a tile matters.
     pub fn crosses(&self) -> bool {
         matches!(self, Self::Tiles(tiles) if tiles.crosses)
@@ -90,6 +94,7 @@ impl fmt::Display for Schedule {
         writeln!(f, "tiles    {}", show(&tiles.grid.walk))?;
         let stores = match tiles.stores {
             Stores::Direct => "direct",
+            Stores::Through if tiles.packs => "packed, and streamed from registers",
             Stores::Through => "streamed from registers",
             Stores::Cached => "cached",
             Stores::Streamed { .. } => "streamed",

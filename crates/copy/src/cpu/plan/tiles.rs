@@ -9,7 +9,7 @@ use super::tables::{Roles, Tables};
 use super::task::Task;
 use crate::cpu::candidate::Candidate;
 use crate::cpu::machine::{
-    CACHED_TRAFFIC, CONVERTED_RUN, FIRST_LEVEL_TILE, LEAD, LINE, LONG_CELL, STRIP,
+    CACHED_TRAFFIC, CONVERTED_RUN, FIRST_LEVEL_TILE, LEAD, LINE, LONG_CELL, PACKED_PITCH, STRIP,
 };
 use crate::nest::{Axis, Offset, Sizes, count};
 use crate::tier::Tier;
@@ -52,6 +52,8 @@ pub struct Tiles {
     pub stores: Stores,
     /// Whether the kernel's output is converted afterwards, from a stage of its own.
     pub converts_after: bool,
+    /// Whether the kernel copies its rows together before it reads them.
+    pub packs: bool,
     /// The source bytes of the largest strip.
     pub strip_bytes: usize,
     /// Whether the two sides run across each other, so that the shape of a tile matters.
@@ -104,6 +106,7 @@ impl Tiles {
             roles,
             tables: Vec::new(),
             stores: Stores::Direct,
+            packs: false,
             strip_bytes: 0,
             crosses,
             ahead: Default::default(),
@@ -112,8 +115,9 @@ impl Tiles {
             first_level: cutter.bytes() <= FIRST_LEVEL_TILE,
         };
         tiles.stores = tiles.choose_stores(task);
+        tiles.packs = task.candidate == Candidate::Packed && tiles.may_pack();
         tiles.order_walk();
-        if tiles.is_paced(task) && !tiles.grid.walk.is_empty() {
+        if (tiles.is_paced(task) || tiles.packs) && !tiles.grid.walk.is_empty() {
             tiles.plan_prefetch();
         } else if !tiles.is_staged() && nest.traffic() >= CACHED_TRAFFIC {
             tiles.plan_hints();
@@ -147,6 +151,10 @@ impl Tiles {
         matches!(self.stores, Stores::Streamed { .. })
     }
 
+    fn bypasses_cache(&self) -> bool {
+        self.streams() || self.stores == Stores::Through
+    }
+
     /// Whether finished bytes wait in a stage.
     #[inline(always)]
     pub fn drains(&self) -> bool {
@@ -171,6 +179,16 @@ impl Tiles {
     /// Whether the lines of the next tile are asked for, strip by strip.
     fn is_paced(&self, task: &Task<'_>) -> bool {
         task.candidate != Candidate::Direct && self.stores != Stores::Through
+    }
+
+    pub fn may_pack(&self) -> bool {
+        matches!(self.kernel, Kernel::Transpose(_)) && self.may_stream_through()
+    }
+
+    /// The room for packed rows. Up to a line's worth are repeated above a tile's, and below.
+    pub fn packed_bytes(&self) -> usize {
+        let room = |tables: &Tables| (tables.height + 2 * LINE / self.cell) * PACKED_PITCH;
+        if self.packs { self.tables.iter().map(room).max().unwrap_or(0) } else { 0 }
     }
 
     /// Whether the kernel writes a stage, and not the destination.
@@ -200,7 +218,7 @@ impl Tiles {
 
     /// Where the sides cross, goes along the source first, and then on along the destination.
     fn order_walk(&mut self) {
-        let streams = self.streams() || self.stores == Stores::Through;
+        let streams = self.bypasses_cache();
         let (Some(&onward), true) = (self.grid.walk.first(), self.crosses) else { return };
         let nearest = self.grid.walk.iter().copied().min_by_key(|axis| axis.nearness());
         let sweep = nearest.filter(|axis| axis.len.saturating_mul(self.runs().1) <= MOST_HELD);
@@ -214,7 +232,8 @@ impl Tiles {
         if !self.is_dense() {
             return if task.terms.converts { Stores::Scattered } else { Stores::Direct };
         }
-        if task.candidate == Candidate::Through && self.may_stream_through() {
+        let is_through = matches!(task.candidate, Candidate::Through | Candidate::Packed);
+        if is_through && self.may_stream_through() {
             return Stores::Through;
         }
         if task.candidate.streams() && self.tier.streams() && 2 * run >= 3 * LINE {
@@ -246,6 +265,7 @@ impl Tiles {
         };
         let mut tables = Tables::new(shape, self.roles, row_table);
         if !self.is_paced(task) && !self.is_staged() {
+            tables.pace[0] = self.ahead[0].len();
             return tables;
         }
 
@@ -284,7 +304,7 @@ impl Tiles {
 
     /// Decides who asks for the lines of the next tile, and lists those that need a list.
     fn plan_prefetch(&mut self) {
-        let (shape, streams) = (&self.grid.shape, self.streams());
+        let (shape, streams) = (&self.grid.shape, self.bypasses_cache());
         let can_hint = match &self.kernel {
             Kernel::Shuffle(shuffle) => shuffle.even,
             Kernel::Run => true,

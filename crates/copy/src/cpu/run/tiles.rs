@@ -18,8 +18,10 @@ use crate::cpu::plan::{Stores, Tiles};
 use crate::cpu::simd::fence;
 use crate::nest::Cursor;
 
-/// Where the kernel's output waits to be converted, and two places where strips wait to drain.
+/// Where the kernel packs its input, where its output waits to be converted, and two places where
+/// strips wait to drain.
 struct Stages {
+    packed: *mut u8,
     unconverted: *mut u8,
     filling: *mut u8,
     draining: *mut u8,
@@ -29,16 +31,17 @@ impl Stages {
     #[inline(always)]
     fn new(tiles: &Tiles, memory: &mut Vec<MaybeUninit<Line>>) -> Self {
         let lines = |needed: bool, bytes: usize| if needed { bytes.div_ceil(LINE) + 1 } else { 0 };
-        let before = lines(tiles.converts_after, tiles.strip_bytes);
+        let packed = tiles.packed_bytes() / LINE;
+        let before = packed + lines(tiles.converts_after, tiles.strip_bytes);
         let after = lines(tiles.drains(), tiles.sizes.converted(tiles.strip_bytes));
         memory.reserve_exact(before + 2 * after + usize::from(after > 0));
         if let Stores::Streamed { .. } = tiles.stores {
             memory.resize(memory.capacity(), MaybeUninit::zeroed());
         }
         // Each of the last two has a spare line on both sides.
-        let [unconverted, filling, draining] = [0, before + 1, before + 1 + after]
+        let [packed, unconverted, filling, draining] = [0, packed, before + 1, before + 1 + after]
             .map(|line| memory.as_mut_ptr().wrapping_add(line).cast());
-        Self { unconverted, filling, draining }
+        Self { packed, unconverted, filling, draining }
     }
 }
 
@@ -76,6 +79,7 @@ pub unsafe fn run(tiles: &Tiles, buffers: &Buffers<'_>) {
         let mut writing = ahead(1, buffers.dst, cursor.at.dst);
         let drain = drain::compile(tiles, tables, dst);
         let mut step = Step::new(tiles, tables, buffers, src, dst);
+        step.packed = stages.packed;
         let mut lead = 0;
         if let Some(lead) = tiles.lead {
             step.lead = lead;

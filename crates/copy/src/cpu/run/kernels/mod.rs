@@ -2,6 +2,7 @@
 
 mod columns;
 mod even;
+mod packed;
 mod shuffle;
 mod step;
 mod through;
@@ -23,6 +24,7 @@ pub fn compile(tiles: &Tiles, converts: bool, dst: *const u8) -> Fill {
         Kernel::Gather => with_mover::<columns::Gather>(tiles.cell),
         Kernel::Shuffle(kernel) if kernel.even => even::compile(kernel, tiles.tier),
         Kernel::Shuffle(kernel) => shuffle::compile(kernel, tiles.tier),
+        Kernel::Transpose(kernel) if tiles.packs => packed::compile(*kernel, dst),
         Kernel::Transpose(kernel) if tiles.stores == Stores::Through => {
             through::compile(*kernel, dst)
         }

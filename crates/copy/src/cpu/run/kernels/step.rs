@@ -18,6 +18,8 @@ pub struct Step<'a> {
     /// What the kernel writes, a stage or `dst`, and the distance between rows there.
     pub out: *mut u8,
     pub spacing: isize,
+    /// Room for the tiles' `packed_bytes`.
+    pub packed: *mut u8,
     pub columns: Range<usize>,
     /// The lines to ask for meanwhile, on each side.
     pub ahead: [Ahead<'a>; 2],
@@ -47,6 +49,7 @@ impl<'a> Step<'a> {
             dst,
             out: dst,
             spacing,
+            packed: std::ptr::null_mut(),
             columns: 0..tables.reads.len(),
             ahead: [Ahead::NOTHING; 2],
             lead: Offset::default(),

@@ -33,7 +33,7 @@ pub fn compile(Transpose { form, tier, cell, .. }: Transpose) -> Fill {
 
 /// Makes vector `i` with `load(i)`, and turns the rows of each lane into its columns.
 #[inline(always)]
-unsafe fn transposed<V: Vector, const WIDTH: usize, const N: usize>(
+pub unsafe fn transposed<V: Vector, const WIDTH: usize, const N: usize>(
     load: impl Fn(usize) -> V,
 ) -> [V; N] {
     // SAFETY: the caller vouches for the tier.
