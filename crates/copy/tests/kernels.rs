@@ -72,6 +72,16 @@ fn columns_that_are_whole_lines_apart_stream_from_registers() {
 }
 
 #[test]
+fn packed_tiles_may_be_tall_or_shorter_than_a_line() {
+    check::<1>(view(&[2, 256, 8, 128], &s![..., ..64], &[0, 3, 2, 1]), "transpose");
+    // Eight tiles of 72 rows, and one of 5.
+    let (src, dst) = (view(&[581, 24], &[], &[1, 0]), view(&[24, 584], &s![.., ..581], &[0, 1]));
+    for seed in seeds(8) {
+        check_move::<8>(&mut Rng::with_seed(seed), &src, &dst);
+    }
+}
+
+#[test]
 fn overlapping_rows_of_any_size_are_planned() {
     let shape = [1 << (usize::BITS / 3 - 1); 3];
     let far = 1 << (usize::BITS / 3 + 6);

@@ -93,6 +93,7 @@ pub fn tiles(tiles: &Tiles, task: &Task<'_>) -> Verdict {
         tiles.converts_after == (task.terms.converts && !is_run),
         tiles.tables.len() == tiles.grid.shape_count(),
         !tiles.packs || tiles.stores == Stores::Through && tiles.may_pack(),
+        tiles.packed_bytes() < 1 << 20,
     );
     match tiles.stores {
         Stores::Direct if !tiles.is_dense() => {

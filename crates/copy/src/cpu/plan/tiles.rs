@@ -16,6 +16,8 @@ use crate::tier::Tier;
 
 /// The most lines that may be held for the tiles that complete them.
 const MOST_HELD: usize = 6144;
+/// The most rows that are packed, which keeps their scratch under 1 MiB.
+const MOST_PACKED: usize = 768;
 
 /// How finished bytes reach the destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,7 +117,8 @@ impl Tiles {
             first_level: cutter.bytes() <= FIRST_LEVEL_TILE,
         };
         tiles.stores = tiles.choose_stores(task);
-        tiles.packs = task.candidate == Candidate::Packed && tiles.may_pack();
+        let fits = count(roles.rows(&tiles.grid.shape)) <= MOST_PACKED;
+        tiles.packs = task.candidate == Candidate::Packed && fits && tiles.may_pack();
         tiles.order_walk();
         if (tiles.is_paced(task) || tiles.packs) && !tiles.grid.walk.is_empty() {
             tiles.plan_prefetch();
