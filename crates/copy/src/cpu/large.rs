@@ -97,7 +97,7 @@ impl Large {
                 Candidate::Narrow => !converts && candidate.machine(machine) != machine,
                 Candidate::StreamTall => schedule.crosses(),
                 Candidate::Through => schedule.streams_through(),
-                Candidate::Packed => schedule.packs(),
+                Candidate::Packed => schedule.may_pack(),
                 _ => true,
             };
             *candidate != first && allowed && differs

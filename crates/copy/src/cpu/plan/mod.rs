@@ -61,7 +61,7 @@ impl Schedule {
         matches!(self, Self::Tiles(tiles) if tiles.may_stream_through())
     }
 
-    pub fn packs(&self) -> bool {
+    pub fn may_pack(&self) -> bool {
         matches!(self, Self::Tiles(tiles) if tiles.may_pack())
     }
 

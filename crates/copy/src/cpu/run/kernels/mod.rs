@@ -24,9 +24,11 @@ pub fn compile(tiles: &Tiles, converts: bool, dst: *const u8) -> Fill {
         Kernel::Gather => with_mover::<columns::Gather>(tiles.cell),
         Kernel::Shuffle(kernel) if kernel.even => even::compile(kernel, tiles.tier),
         Kernel::Shuffle(kernel) => shuffle::compile(kernel, tiles.tier),
-        Kernel::Transpose(kernel) if tiles.packs => packed::compile(*kernel, dst),
-        Kernel::Transpose(kernel) if tiles.stores == Stores::Through => {
-            through::compile(*kernel, dst)
+        // Where cells straddle cache lines, no line is made of whole cells.
+        Kernel::Transpose(kernel)
+            if tiles.stores == Stores::Through && dst.addr().is_multiple_of(kernel.cell) =>
+        {
+            if tiles.packs { packed::compile(*kernel) } else { through::compile(*kernel) }
         }
         Kernel::Transpose(kernel) => transpose::compile(*kernel),
     }

@@ -15,7 +15,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::step::{Fill, Step, blocks};
-use super::transpose::{self, transposed};
+use super::transpose::transposed;
 use crate::cpu::machine::{ABREAST, LANE, LINE, PACKED_PITCH, PACKED_ROW};
 use crate::cpu::plan::Transpose;
 use crate::cpu::run::cells::copy_run;
@@ -23,10 +23,9 @@ use crate::cpu::run::stream::Line;
 use crate::cpu::simd::{Routine, Vector, prefetch, unroll};
 use crate::nest::Offset;
 
-/// A fence must follow the kernel, and it needs columns that are whole lines apart.
-pub fn compile(kernel: Transpose, dst: *const u8) -> Fill {
+/// A fence must follow the kernel, and it needs aligned cells, in columns that are whole lines apart.
+pub fn compile(kernel: Transpose) -> Fill {
     match kernel.cell {
-        cell if !dst.addr().is_multiple_of(cell) => transpose::compile(kernel),
         1 => kernel.tier.compile_shuffling::<Packed<1, 16>>(),
         2 => kernel.tier.compile_shuffling::<Packed<2, 8>>(),
         4 => kernel.tier.compile_shuffling::<Packed<4, 4>>(),

@@ -12,7 +12,7 @@ use std::array::from_fn;
 use std::mem::MaybeUninit;
 
 use super::step::{Fill, Step, blocks};
-use super::transpose::{self, Square};
+use super::transpose::Square;
 use crate::cpu::machine::LINE;
 use crate::cpu::plan::Transpose;
 use crate::cpu::run::stream::Line;
@@ -21,10 +21,9 @@ use crate::cpu::simd::{Routine, Vector, prefetch};
 /// How far along its rows a block asks for lines. One line is too late on Zen 5, and four gain nothing.
 const AHEAD: usize = 3 * LINE;
 
-/// A fence must follow the kernel, and it needs columns that are whole lines apart.
-pub fn compile(kernel: Transpose, dst: *const u8) -> Fill {
+/// A fence must follow the kernel, and it needs aligned cells, in columns that are whole lines apart.
+pub fn compile(kernel: Transpose) -> Fill {
     match kernel.cell {
-        cell if !dst.addr().is_multiple_of(cell) => transpose::compile(kernel),
         1 => kernel.tier.compile_shuffling::<Through<1, 16>>(),
         2 => kernel.tier.compile_shuffling::<Through<2, 8>>(),
         4 => kernel.tier.compile_shuffling::<Through<4, 4>>(),
