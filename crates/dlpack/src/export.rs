@@ -106,7 +106,8 @@ impl<'a> Description<'a> {
         let Self { mut data, dtype, device, mut byte_offset, .. } = self;
         let mut spell_out = |layout: &Layout| {
             // Strides that are never taken can be anything, and some consumers judge them anyway.
-            let (shape, packed) = (layout.shape(), layout.packed(Order::RowMajor));
+            let shape = layout.shape();
+            let packed = layout.packed(Order::RowMajor);
             let stride = |axis: usize| {
                 if shape[axis] > 1 && !layout.is_empty() { layout } else { &packed }.strides()[axis]
             };
@@ -144,8 +145,9 @@ impl<'a> Description<'a> {
         if device.device_type.has_addresses() {
             (data, byte_offset) = (data.wrapping_byte_add(byte_offset as usize), 0);
         }
-        let (ndim, shape, strides) =
-            (rank.try_into().unwrap_or(i32::MAX), shape.cast_mut(), strides.cast_mut());
+        let ndim = rank.try_into().unwrap_or(i32::MAX);
+        let shape = shape.cast_mut();
+        let strides = strides.cast_mut();
         // SAFETY: it points to `rank` values, in `axes` or in the exported object.
         if unsafe { std::slice::from_raw_parts(shape, rank) }.contains(&0) {
             (data, byte_offset) = (ptr::null_mut(), 0);
@@ -181,6 +183,23 @@ impl<T> Drop for Unfinished<T> {
 impl Managed {
     /// Exports an object, which the deleter drops.
     ///
+    /// ```
+    /// use restride_dlpack::dtype::DType;
+    /// use restride_dlpack::layout::Layout;
+    /// use restride_dlpack::{Description, Exportable, Geometry, Imported, Managed};
+    ///
+    /// struct Samples(Vec<f32>, Layout);
+    /// // SAFETY: the elements stay where they are until the object is dropped.
+    /// unsafe impl Exportable for Samples {
+    ///     fn describe(&mut self) -> Description<'_> {
+    ///         Description::new(self.0.as_mut_ptr().cast(), DType::F32, Geometry::Strided(&self.1))
+    ///     }
+    /// }
+    /// let managed = Managed::export(Samples(vec![0.0; 6], Layout::row_major([3, 2])?))?;
+    /// assert_eq!(Imported::new(managed)?.layout().shape(), [3, 2]);
+    /// # Ok::<(), restride_dlpack::DlpackError>(())
+    /// ```
+    ///
     /// # Errors
     /// If its geometry is invalid. The object is then dropped.
     pub fn export<T: Exportable>(object: T) -> Result<Self> {
@@ -207,6 +226,16 @@ impl Managed {
     }
 
     /// Exports a `Vec` through any layout, without copying.
+    ///
+    /// ```
+    /// use restride_dlpack::dtype::DType;
+    /// use restride_dlpack::layout::Layout;
+    /// use restride_dlpack::{Imported, Managed};
+    ///
+    /// let managed = Managed::from_vec(vec![1u8, 2], Layout::row_major([2])?)?;
+    /// assert_eq!(Imported::new(managed)?.dtype()?, DType::U8);
+    /// # Ok::<(), restride_dlpack::DlpackError>(())
+    /// ```
     ///
     /// # Errors
     /// If an element would lie outside the `Vec`.

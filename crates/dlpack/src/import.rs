@@ -96,6 +96,16 @@ pub(crate) unsafe fn read_layout(tensor: &DLTensor) -> Result<Layout> {
 impl Imported {
     /// Validates a tensor. If that fails, its deleter is called.
     ///
+    /// ```
+    /// use restride_dlpack::dtype::DType;
+    /// use restride_dlpack::layout::Layout;
+    /// use restride_dlpack::{Imported, Managed};
+    ///
+    /// let imported = Imported::new(Managed::from_vec(vec![0u16; 6], Layout::row_major([2, 3])?)?)?;
+    /// assert_eq!((imported.layout().shape(), imported.dtype()?), (&[2, 3][..], DType::U16));
+    /// # Ok::<(), restride_dlpack::DlpackError>(())
+    /// ```
+    ///
     /// # Errors
     /// On another major version, an unknown code, `lanes` other than 1 or a packed float4 pair, a
     /// negative `ndim` or extent, a missing pointer, or a span that overflows.
@@ -116,7 +126,8 @@ impl Imported {
             if data.is_null() {
                 return Err(DlpackError::NullPointer { field: "data" });
             }
-            let (elements, bits) = (layout.span().end, dtype.bits);
+            let elements = layout.span().end;
+            let bits = dtype.bits;
             let bytes = |elements: usize| (elements as u128 * dtype.stored_bits(flags)).div_ceil(8);
             let address = data.addr() as u128 + u128::from(byte_offset);
             let start = address.checked_sub(bytes(layout.offset())).filter(|&start| start > 0);
@@ -210,6 +221,15 @@ impl Imported {
     ///
     /// They live as long as `self`. They may be unaligned, and the producer may write them.
     ///
+    /// ```
+    /// use restride_dlpack::layout::Layout;
+    /// use restride_dlpack::{Imported, Managed};
+    ///
+    /// let imported = Imported::new(Managed::from_vec(vec![0u16; 6], Layout::row_major([6])?)?)?;
+    /// assert_eq!(imported.host_bytes()?.len(), 12);
+    /// # Ok::<(), restride_dlpack::DlpackError>(())
+    /// ```
+    ///
     /// # Errors
     /// If the tensor is not in host memory, or its type has no [`DType`].
     #[inline]
@@ -225,6 +245,16 @@ impl Imported {
     }
 
     /// The producer's own tensor, to pass on or to keep the elements alive.
+    ///
+    /// ```
+    /// use restride_dlpack::layout::Layout;
+    /// use restride_dlpack::{Imported, Managed};
+    ///
+    /// let imported = Imported::new(Managed::from_vec(vec![0u8], Layout::row_major([1])?)?)?;
+    /// let data = imported.data();
+    /// assert_eq!(Imported::new(imported.into_managed())?.data(), data);
+    /// # Ok::<(), restride_dlpack::DlpackError>(())
+    /// ```
     #[inline]
     pub fn into_managed(self) -> Managed {
         self.owner

@@ -107,6 +107,16 @@ impl Managed {
     }
 
     /// Hands the tensor to a consumer, who must call its deleter.
+    ///
+    /// ```
+    /// use restride_dlpack::layout::Layout;
+    /// use restride_dlpack::Managed;
+    ///
+    /// let pointer = Managed::from_vec(vec![1u8], Layout::row_major([1])?)?.into_versioned();
+    /// // SAFETY: the pointer is a live DLPack tensor, and this is its only consumer.
+    /// drop(unsafe { Managed::from_versioned(pointer) });
+    /// # Ok::<(), restride_dlpack::DlpackError>(())
+    /// ```
     pub fn into_versioned(self) -> NonNull<DLManagedTensorVersioned> {
         match self.form {
             Form::Versioned(tensor) => {
@@ -124,12 +134,23 @@ impl Managed {
     ) -> Result<NonNull<DLManagedTensorVersioned>> {
         let (dl_tensor, flags) = self.read()?;
         let deleter = Some(delete_box::<_, Wrapper<DLManagedTensorVersioned, More>> as _);
-        let (version, manager_ctx) = (DLPackVersion::CURRENT, ptr::null_mut());
+        let version = DLPackVersion::CURRENT;
+        let manager_ctx = ptr::null_mut();
         let head = DLManagedTensorVersioned { version, manager_ctx, deleter, flags, dl_tensor };
         Ok(self.wrap(head, more))
     }
 
     /// Hands the tensor to a consumer of the legacy form, who must call its deleter.
+    ///
+    /// ```
+    /// use restride_dlpack::layout::Layout;
+    /// use restride_dlpack::Managed;
+    ///
+    /// let pointer = Managed::from_vec(vec![1u8], Layout::row_major([1])?)?.into_legacy()?;
+    /// // SAFETY: the pointer is a live DLPack tensor, and this is its only consumer.
+    /// drop(unsafe { Managed::from_legacy(pointer) });
+    /// # Ok::<(), restride_dlpack::DlpackError>(())
+    /// ```
     ///
     /// # Errors
     /// If it is flagged read-only or padded, or of another major version. It is then deleted.

@@ -20,7 +20,8 @@ fn import<R>(
     check: impl FnOnce(Result<Imported, DlpackError>) -> R,
 ) -> R {
     let (mut data, mut axes, deleted) = ([0u8; 64], [2i64, 3, 3, 1], AtomicUsize::new(0));
-    let (data, shape) = (data.as_mut_ptr().cast(), (&raw mut axes).cast::<i64>());
+    let data = data.as_mut_ptr().cast();
+    let shape = (&raw mut axes).cast::<i64>();
     let mut tensor = DLManagedTensorVersioned {
         version: DLPackVersion::CURRENT,
         manager_ctx: (&raw const deleted).cast_mut().cast(),
@@ -98,8 +99,8 @@ fn invalid_tensors_are_refused_and_deleted_once() {
 fn unreadable_tensors_can_be_inspected_and_passed_on() {
     let pass_on = |imported: Result<Imported, _>| {
         let imported = imported.unwrap();
-        let (error, legacy) =
-            (imported.host_bytes().unwrap_err(), imported.into_managed().into_legacy().unwrap());
+        let error = imported.host_bytes().unwrap_err();
+        let legacy = imported.into_managed().into_legacy().unwrap();
         // SAFETY: each pointer was just handed out, and is consumed once.
         let again =
             unsafe { Managed::from_versioned(Managed::from_legacy(legacy).into_versioned()) };

@@ -18,6 +18,12 @@ unsafe impl Pod for Bool {}
 
 impl Bool {
     /// The truth value.
+    ///
+    /// ```
+    /// use restride_dtype::Bool;
+    ///
+    /// assert!(Bool::from(true).get());
+    /// ```
     #[inline]
     pub const fn get(self) -> bool {
         self.0 != 0

@@ -2,8 +2,9 @@ use core::fmt::{Debug, Display};
 
 use bytemuck::{NoUninit, Pod};
 
+use crate::table::with_all_types;
 use crate::value::Convert;
-use crate::{Bool, DType, Value};
+use crate::{Bool, Complex, DType, DTypeError, Value, bf16, f16, float4, float8};
 
 /// A type that a tensor can store. There is one for each [`DType`], and the trait is sealed.
 pub trait Element: Pod + Convert + Default + PartialEq + Debug + Display + Send + Sync {
@@ -14,12 +15,24 @@ pub trait Element: Pod + Convert + Default + PartialEq + Debug + Display + Send 
     type Native: Scalar<Element = Self>;
 
     /// The exact value, or `None` for a float4 pair.
+    ///
+    /// ```
+    /// use restride_dtype::{Element, Value};
+    ///
+    /// assert_eq!(7u8.to_value(), Some(Value::Unsigned(7)));
+    /// ```
     #[inline]
     fn to_value(self) -> Option<Value> {
         self.widen()
     }
 
     /// Converts a value by the crate's rules, or gives `None` where they forbid it.
+    ///
+    /// ```
+    /// use restride_dtype::{Element, Value};
+    ///
+    /// assert_eq!(u8::from_value(Value::Float(300.0)), Some(255));
+    /// ```
     #[inline]
     fn from_value(value: Value) -> Option<Self> {
         Self::narrow(value)
@@ -81,4 +94,63 @@ pub trait Visitor {
 
     /// Runs with `T` set to the visited type.
     fn visit<T: Element>(self) -> Self::Output;
+}
+
+macro_rules! elements {
+    ($($variant:ident $ty:ty => $native:ty;)*) => {
+        $(impl Element for $ty {
+            const DTYPE: DType = DType::$variant;
+            type Native = $native;
+        })*
+
+        impl DType {
+            /// Runs generic code with the Rust type that this tag stands for.
+            ///
+            /// ```
+            /// use restride_dtype::{DType, Element, Visitor};
+            ///
+            /// struct Zero;
+            /// impl Visitor for Zero {
+            ///     type Output = String;
+            ///     fn visit<T: Element>(self) -> String {
+            ///         T::default().to_string()
+            ///     }
+            /// }
+            /// assert_eq!(DType::Bool.visit(Zero), "false");
+            /// ```
+            #[inline]
+            pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
+                match self { $(Self::$variant => visitor.visit::<$ty>(),)* }
+            }
+        }
+    };
+}
+
+with_all_types!(elements);
+
+/// Converts one scalar by the crate's rules.
+///
+/// Like Rust's own `as`, it assumes that the thread is in the default floating-point mode.
+///
+/// ```
+/// use restride_dtype::{Complex, cast};
+///
+/// assert_eq!(cast::<f32, u8>(-1.5)?, 0);
+/// assert!(cast::<Complex<f32>, f32>(Complex::new(1.0, 0.0)).is_err());
+/// # Ok::<(), restride_dtype::DTypeError>(())
+/// ```
+///
+/// # Errors
+/// [`DTypeError::Unconvertible`] where the rules forbid the pair of types.
+#[inline(always)]
+pub fn cast<S: Scalar, D: Scalar>(scalar: S) -> Result<D, DTypeError> {
+    let from = S::Element::DTYPE;
+    let to = D::Element::DTYPE;
+    let element = scalar.into_element();
+    let converted = if const { S::Element::DTYPE as u8 == D::Element::DTYPE as u8 } {
+        Some(bytemuck::cast(element))
+    } else {
+        element.widen().and_then(D::Element::narrow)
+    };
+    converted.map(D::from_element).ok_or(DTypeError::Unconvertible { from, to })
 }

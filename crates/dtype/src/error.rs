@@ -1,4 +1,5 @@
 use alloc::string::String;
+use core::str::FromStr;
 
 use crate::DType;
 
@@ -13,4 +14,13 @@ pub enum DTypeError {
     /// The conversion would drop an imaginary part, or involves a float4 pair.
     #[error("cannot convert {from} to {to}")]
     Unconvertible { from: DType, to: DType },
+}
+
+impl FromStr for DType {
+    type Err = DTypeError;
+
+    fn from_str(name: &str) -> Result<Self, DTypeError> {
+        let found = Self::ALL.iter().find(|dtype| dtype.name() == name);
+        found.copied().ok_or_else(|| DTypeError::UnknownName { name: name.into() })
+    }
 }

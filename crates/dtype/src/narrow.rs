@@ -74,6 +74,12 @@ impl NarrowFormat {
     }
 
     /// The greatest finite value.
+    ///
+    /// ```
+    /// use restride_dtype::DType;
+    ///
+    /// assert_eq!(DType::F8E4M3Fn.narrow_format().unwrap().greatest(), 448.0);
+    /// ```
     pub fn greatest(self) -> f32 {
         self.decode(self.greatest_code())
     }
@@ -89,6 +95,12 @@ impl NarrowFormat {
     }
 
     /// The exact value of a code. Bits above the format's own are ignored.
+    ///
+    /// ```
+    /// use restride_dtype::DType;
+    ///
+    /// assert_eq!(DType::F8E4M3Fn.narrow_format().unwrap().decode(0x38), 1.0);
+    /// ```
     #[inline(always)]
     pub fn decode(self, code: u8) -> f32 {
         let code = u32::from(code);
@@ -96,7 +108,8 @@ impl NarrowFormat {
             let power = if code == 0 { 1 << (MANTISSA_BITS - 1) } else { code << MANTISSA_BITS };
             return if code == 0xff { f32::NAN } else { f32::from_bits(power) };
         }
-        let (width, magnitude) = (self.mantissa_bits(), code & (self.sign() - 1));
+        let width = self.mantissa_bits();
+        let magnitude = code & (self.sign() - 1);
         let normal =
             (magnitude << (MANTISSA_BITS - width)) + ((BIAS - self.bias()) << MANTISSA_BITS);
         let least = f32::from_bits((BIAS + 1 - self.bias() - width) << MANTISSA_BITS);
@@ -135,6 +148,13 @@ impl NarrowFormat {
     ///
     /// A value beyond the finite range is clamped to it if `saturates`, or if the format has
     /// nothing else. Otherwise it gives infinity, or NaN in a format that has none.
+    ///
+    /// ```
+    /// use restride_dtype::DType;
+    ///
+    /// let format = DType::F8E4M3Fn.narrow_format().unwrap();
+    /// assert_eq!(format.decode(format.encode(1000.0, true)), 448.0);
+    /// ```
     #[inline(always)]
     pub fn encode(self, x: f32, saturates: bool) -> u8 {
         let overflows = !saturates && self.specials != Specials::None;

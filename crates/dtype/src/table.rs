@@ -1,9 +1,8 @@
 //! The one list of element types.
 
 use core::fmt;
-use core::str::FromStr;
 
-use crate::{Bool, Complex, DTypeError, Element, NarrowFormat, Specials, Visitor, bf16, f16};
+use crate::{Bool, Complex, NarrowFormat, Specials, bf16, f16};
 
 /// The family that a [`DType`] belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +71,12 @@ macro_rules! dtypes {
 
         impl DType {
             /// The format of a float8 type, or of each half of a float4 type.
+            ///
+            /// ```
+            /// use restride_dtype::DType;
+            ///
+            /// assert_eq!(DType::F8E5M2.narrow_format().unwrap().mantissa_bits(), 2);
+            /// ```
             #[inline(always)]
             pub const fn narrow_format(self) -> Option<NarrowFormat> {
                 match self {
@@ -84,31 +89,18 @@ macro_rules! dtypes {
 
         /// The 8-bit floats of DLPack. [`cast`](crate::cast) gives their values.
         pub mod float8 {
-            use crate::value::{Convert, Value, rounded_to_odd};
-
-            $(
-                byte!($f8 $f8_name);
-
-                impl Convert for $f8 {
-                    #[inline(always)]
-                    fn widen(self) -> Option<Value> {
-                        crate::DType::$f8.narrow_format()?.decode(self.0).widen()
-                    }
-
-                    #[inline(always)]
-                    fn narrow(value: Value) -> Option<Self> {
-                        let format = crate::DType::$f8.narrow_format()?;
-                        Some(Self(format.encode_plain(rounded_to_odd(value)?)))
-                    }
-                }
-            )*
+            $(byte!($f8 $f8_name);)*
         }
+
+        /// Calls a macro with the name of each float8 type.
+        macro_rules! with_float8_types {
+            ($callback:ident) => { $callback! { $($f8)* } };
+        }
+        pub(crate) use with_float8_types;
 
         /// Pairs of 4-bit floats. The first is in the low four bits.
         pub mod float4 {
             byte!($f4 $f4_name);
-
-            impl crate::value::Convert for $f4 {}
         }
     };
     ($($variant:ident $name:literal $kind:ident $ty:ty => $native:ty;)*) => {
@@ -124,39 +116,60 @@ macro_rules! dtypes {
             pub const ALL: &'static [DType] = &[$(Self::$variant),*];
 
             /// The NumPy name, such as `"float32"`.
+            ///
+            /// ```
+            /// use restride_dtype::DType;
+            ///
+            /// assert_eq!(DType::Bf16.name(), "bfloat16");
+            /// assert_eq!("bfloat16".parse::<DType>()?, DType::Bf16);
+            /// # Ok::<(), restride_dtype::DTypeError>(())
+            /// ```
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }
             }
 
             /// The size of one element in bytes, always a power of two.
+            ///
+            /// ```
+            /// use restride_dtype::DType;
+            ///
+            /// assert_eq!(DType::Complex64.size(), 8);
+            /// ```
             #[inline]
             pub const fn size(self) -> usize {
                 match self { $(Self::$variant => size_of::<$ty>(),)* }
             }
 
             /// The alignment that a reference to one element needs, in bytes.
+            ///
+            /// ```
+            /// use restride_dtype::DType;
+            ///
+            /// assert_eq!(DType::Complex64.alignment(), 4);
+            /// ```
             #[inline]
             pub const fn alignment(self) -> usize {
                 match self { $(Self::$variant => align_of::<$ty>(),)* }
             }
 
             /// The family of the type.
+            ///
+            /// ```
+            /// use restride_dtype::{DType, Kind};
+            ///
+            /// assert_eq!(DType::I16.kind(), Kind::Signed);
+            /// ```
             #[inline]
             pub const fn kind(self) -> Kind {
                 match self { $(Self::$variant => Kind::$kind,)* }
             }
-
-            /// Runs generic code with the Rust type that this tag stands for.
-            #[inline]
-            pub fn visit<V: Visitor>(self, visitor: V) -> V::Output {
-                match self { $(Self::$variant => visitor.visit::<$ty>(),)* }
-            }
         }
 
-        $(impl Element for $ty {
-            const DTYPE: DType = DType::$variant;
-            type Native = $native;
-        })*
+        /// Calls a macro with each variant of [`DType`], its Rust type, and the native form of that.
+        macro_rules! with_all_types {
+            ($callback:ident) => { $callback! { $($variant $ty => $native;)* } };
+        }
+        pub(crate) use with_all_types;
     };
 }
 
@@ -204,12 +217,24 @@ const fn format(
 
 impl DType {
     /// Whether an element is one real number: it is neither complex nor a pair.
+    ///
+    /// ```
+    /// use restride_dtype::DType;
+    ///
+    /// assert!(DType::U8.is_real() && !DType::Complex64.is_real());
+    /// ```
     #[inline]
     pub const fn is_real(self) -> bool {
         !matches!(self.kind(), Kind::Complex | Kind::Float4)
     }
 
     /// Whether the rules convert this type to `to`.
+    ///
+    /// ```
+    /// use restride_dtype::DType;
+    ///
+    /// assert!(DType::F32.can_cast(DType::U8) && !DType::Complex64.can_cast(DType::F32));
+    /// ```
     #[inline]
     pub const fn can_cast(self, to: DType) -> bool {
         match (self.kind(), to.kind()) {
@@ -223,14 +248,5 @@ impl DType {
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
-    }
-}
-
-impl FromStr for DType {
-    type Err = DTypeError;
-
-    fn from_str(name: &str) -> Result<Self, DTypeError> {
-        let found = Self::ALL.iter().find(|dtype| dtype.name() == name);
-        found.copied().ok_or_else(|| DTypeError::UnknownName { name: name.into() })
     }
 }

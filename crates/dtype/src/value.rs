@@ -4,7 +4,8 @@
 use core::fmt;
 
 use crate::rounding::{self, odd_from_f64, odd_from_i64, odd_from_u64};
-use crate::{Bool, Complex, DTypeError, Element, Scalar, bf16, f16};
+use crate::table::with_float8_types;
+use crate::{Bool, Complex, DType, bf16, f16, float4, float8};
 
 /// The exact value of an element of any type but float4.
 ///
@@ -24,24 +25,6 @@ pub enum Value {
     Complex(Complex<f64>),
 }
 
-/// Converts one scalar by the crate's rules.
-///
-/// Like Rust's own `as`, it assumes that the thread is in the default floating-point mode.
-///
-/// # Errors
-/// [`DTypeError::Unconvertible`] where the rules forbid the pair of types.
-#[inline(always)]
-pub fn cast<S: Scalar, D: Scalar>(scalar: S) -> Result<D, DTypeError> {
-    let (from, to) = (S::Element::DTYPE, D::Element::DTYPE);
-    let element = scalar.into_element();
-    let converted = if const { S::Element::DTYPE as u8 == D::Element::DTYPE as u8 } {
-        Some(bytemuck::cast(element))
-    } else {
-        element.widen().and_then(D::Element::narrow)
-    };
-    converted.map(D::from_element).ok_or(DTypeError::Unconvertible { from, to })
-}
-
 impl Value {
     /// The real and imaginary parts, and the real part as an integer if it is one.
     fn parts(self) -> (Complex<f64>, Option<i128>) {
@@ -55,9 +38,16 @@ impl Value {
         }
     }
 
-    /// Like `==`, except that NaN is the same as NaN.
+    /// Whether two values are equal, or are both NaN.
+    ///
+    /// ```
+    /// use restride_dtype::Value;
+    ///
+    /// assert!(Value::Float(f64::NAN).is_same(Value::Float(f64::NAN)));
+    /// ```
     pub fn is_same(self, other: Self) -> bool {
-        let ((a, a_whole), (b, b_whole)) = (self.parts(), other.parts());
+        let (a, a_whole) = self.parts();
+        let (b, b_whole) = other.parts();
         let same = |x: f64, y: f64| x == y || (x.is_nan() && y.is_nan());
         a_whole == b_whole && same(a.re, b.re) && same(a.im, b.im)
     }
@@ -81,7 +71,7 @@ impl fmt::Display for Value {
     }
 }
 
-/// The two halves of a conversion. It is private, and so seals [`Element`].
+/// The two halves of a conversion. It is private, and so seals [`Element`](crate::Element).
 pub trait Convert: Sized {
     fn widen(self) -> Option<Value> {
         None
@@ -140,7 +130,7 @@ impl Convert for Bool {
 
 /// An `f32` that rounds to 16 bits or fewer as the value itself would.
 #[inline(always)]
-pub fn rounded_to_odd(value: Value) -> Option<f32> {
+fn rounded_to_odd(value: Value) -> Option<f32> {
     match value {
         Value::Bool(b) => Some(b.into()),
         Value::Unsigned(u) => Some(odd_from_u64(u)),
@@ -173,6 +163,28 @@ impl Convert for bf16 {
         rounded_to_odd(value).map(rounding::bf16_from_f32)
     }
 }
+
+macro_rules! float8_types {
+    ($($name:ident)*) => {$(
+        impl Convert for float8::$name {
+            #[inline(always)]
+            fn widen(self) -> Option<Value> {
+                DType::$name.narrow_format()?.decode(self.to_bits()).widen()
+            }
+
+            #[inline(always)]
+            fn narrow(value: Value) -> Option<Self> {
+                let format = DType::$name.narrow_format()?;
+                Some(Self::from_bits(format.encode_plain(rounded_to_odd(value)?)))
+            }
+        }
+    )*};
+}
+
+with_float8_types!(float8_types);
+
+/// A pair has no single value.
+impl Convert for float4::F4E2M1FnX2 {}
 
 impl<F: Convert + Default + Into<f64>> Convert for Complex<F> {
     #[inline(always)]

@@ -10,7 +10,8 @@ fn to<D: Scalar>(scalar: impl Scalar) -> D {
 
 /// The value of a non-negative 16-bit float, with infinity standing at the next power of two.
 fn decode(bits: u16, fraction_bits: i32, bias: i32) -> f64 {
-    let (exponent, fraction) = (i32::from(bits) >> fraction_bits, bits % (1 << fraction_bits));
+    let exponent = i32::from(bits) >> fraction_bits;
+    let fraction = bits % (1 << fraction_bits);
     let leading = if exponent == 0 { 0 } else { 1 << fraction_bits };
     f64::from(fraction + leading) * 2f64.powi(exponent.max(1) - bias - fraction_bits)
 }
@@ -22,7 +23,8 @@ fn check_every_boundary<H: Element>(fraction_bits: i32, bias: i32, infinity: u16
         assert_eq!(to::<f64>(bytemuck::cast::<u16, H>(low)), a);
         assert_eq!(to::<f64>(bytemuck::cast::<u16, H>(low | 0x8000)).to_bits(), (-a).to_bits());
 
-        let (tie, even) = ((a + b) / 2.0, low + low % 2);
+        let tie = (a + b) / 2.0;
+        let even = low + low % 2;
         let doubles = [a, tie.next_down(), tie, tie.next_up()];
         let singles = [a as f32, (tie as f32).next_down(), tie as f32, (tie as f32).next_up()];
         for (i, expected) in [low, low, even, low + 1].into_iter().enumerate() {

@@ -1,7 +1,8 @@
 //! Operations that reorder, add, drop or combine axes.
 
+use crate::error::check_max_rank;
 use crate::integer::position;
-use crate::layout::{advance, check_max_rank, check_rank, check_shape};
+use crate::layout::{advance, check_rank, check_shape};
 use crate::{Integer, Layout, LayoutError, PerAxis, Result};
 
 impl Layout {
@@ -36,7 +37,8 @@ impl Layout {
             }
             seen |= 1 << axis;
         }
-        let (shape, strides) = (&mut self.shape[..], &mut self.strides[..]);
+        let shape = &mut self.shape[..];
+        let strides = &mut self.strides[..];
         let source = |i: usize| position(axes[i], axes.len()).unwrap_or(i);
         for to in 0..axes.len() {
             // An axis that stood before `to` has been swapped away: follow it to where it is now.
@@ -87,12 +89,14 @@ impl Layout {
     }
 
     pub(crate) fn apply_tiles(&mut self, tile: &[usize]) -> Result<()> {
-        let (count, rank) = (tile.len(), self.rank());
+        let count = tile.len();
+        let rank = self.rank();
         let first = rank.checked_sub(count).ok_or(LayoutError::TooManyIndices { count, rank })?;
         let mut tiled = self.clone();
         for (axis, &size) in (first..).zip(tile) {
-            let (len, stride) = (self.shape[axis], self.strides[axis]);
-            if size == 0 || len % size != 0 {
+            let len = self.shape[axis];
+            let stride = self.strides[axis];
+            if size == 0 || !len.is_multiple_of(size) {
                 return Err(LayoutError::UnevenTiles { size, axis, len });
             }
             (tiled.shape[axis], tiled.strides[axis]) =
@@ -107,6 +111,13 @@ impl Layout {
     /// The layout with the fewest axes that visits the same offsets in the same order.
     ///
     /// It drops axes of length 1, and merges each pair of neighbours that steps evenly.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps, s};
+    ///
+    /// assert_eq!(Layout::row_major([2, 3, 8])?.slice(s![..., ..4])?.fused().shape(), [6, 4]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     pub fn fused(&self) -> Self {
         let mut fused = Self { shape: PerAxis::new(), strides: PerAxis::new(), ..*self };
         if self.is_empty() {

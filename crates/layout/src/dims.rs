@@ -4,9 +4,6 @@ use core::ops::Deref;
 
 use crate::PerAxis;
 
-/// The most axes that a layout can have.
-pub const MAX_RANK: usize = 64;
-
 /// An owned shape or index. It dereferences to `[usize]`, and needs no heap up to six axes.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Dims(pub(crate) PerAxis<usize>);

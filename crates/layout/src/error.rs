@@ -1,8 +1,15 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use crate::MAX_RANK;
 use crate::pattern::PatternError;
+
+/// The most axes that a layout can have.
+pub const MAX_RANK: usize = 64;
+
+#[inline]
+pub(crate) fn check_max_rank(rank: usize) -> Result<(), LayoutError> {
+    if rank <= MAX_RANK { Ok(()) } else { Err(LayoutError::RankTooHigh { rank }) }
+}
 
 /// Why a layout could not be made, or an operation does not apply to it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,6 +20,8 @@ pub enum LayoutError {
     RankTooHigh { rank: usize },
     #[error("expected {expected} axes, got {actual}")]
     RankMismatch { expected: usize, actual: usize },
+    #[error("axis {axis} cannot have the {what} {value}")]
+    NotRepresentable { what: &'static str, axis: usize, value: i128 },
     #[error("shape {shape:?} has more than isize::MAX elements")]
     TooManyElements { shape: Vec<usize> },
     #[error("shape {shape:?} with strides {strides:?} and offset {offset} leaves 0..=isize::MAX")]

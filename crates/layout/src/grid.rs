@@ -42,7 +42,8 @@ struct Grid<'a> {
 
 impl Grid<'_> {
     fn write(&mut self, f: &mut Formatter<'_>, axis: usize) -> fmt::Result {
-        let (indent, inner_axes) = (axis + 1, self.shown.len() - 1 - axis);
+        let indent = axis + 1;
+        let inner_axes = self.shown.len() - 1 - axis;
         let mut column = indent;
         f.write_str("[")?;
         for (i, index) in self.shown[axis].iter().enumerate() {

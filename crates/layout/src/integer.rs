@@ -1,4 +1,5 @@
-use crate::{LayoutError, Result};
+use crate::error::check_max_rank;
+use crate::{LayoutError, PerAxis, Result};
 
 /// A primitive integer, so that axes, indices and extents need no casts. Sealed.
 pub trait Integer: Copy + Widen {}
@@ -20,7 +21,28 @@ macro_rules! integers {
     )*};
 }
 
-integers!(i32 i64 isize u32 u64 usize);
+integers!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
+
+/// The extents of a shape, or the strides of a layout, in the type that a layout keeps them in.
+#[inline]
+pub(crate) fn narrowed<T: TryFrom<i128> + Default + Copy>(
+    values: &[impl Integer],
+    what: &'static str,
+) -> Result<PerAxis<T>> {
+    check_max_rank(values.len())?;
+    let mut all = PerAxis::from_elem(T::default(), values.len());
+    for (axis, (place, value)) in all.iter_mut().zip(values).enumerate() {
+        let value = value.widen();
+        *place =
+            value.try_into().map_err(|_| LayoutError::NotRepresentable { what, axis, value })?;
+    }
+    Ok(all)
+}
+
+#[inline]
+pub(crate) fn extents(shape: &[impl Integer]) -> Result<PerAxis<usize>> {
+    narrowed(shape, "length")
+}
 
 /// The nearest `isize`. No extent is larger, so a clamped slice bound selects the same elements.
 #[inline(always)]

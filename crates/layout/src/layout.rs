@@ -3,8 +3,9 @@
 use core::fmt;
 use core::ops::Range;
 
-use crate::integer::resolve_axis;
-use crate::{Indices, Integer, LayoutError, MAX_RANK, PerAxis, Result};
+use crate::error::check_max_rank;
+use crate::integer::{extents, narrowed, resolve_axis};
+use crate::{Indices, Integer, LayoutError, PerAxis, Result};
 
 /// The order in which a contiguous layout stores its elements.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,7 +27,7 @@ pub enum Order {
 ///
 /// `unsafe` code may rely on these.
 ///
-/// - **L1.** The rank is at most [`MAX_RANK`], and the non-zero extents multiply to at most
+/// - **L1.** The rank is at most [`MAX_RANK`](crate::MAX_RANK), and the non-zero extents multiply to at most
 ///   `isize::MAX`.
 /// - **L2.** Every element's offset is in `0..=isize::MAX`. An empty layout has offset 0. The
 ///   strides of an empty layout, and of an axis of length 1, can be anything.
@@ -42,21 +43,34 @@ pub struct Layout {
 impl Layout {
     /// A contiguous layout in which the last axis varies fastest.
     ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert_eq!(Layout::row_major([2, 3, 4])?.strides(), [12, 4, 1]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
-    /// If there are more than [`MAX_RANK`] axes or `isize::MAX` elements.
+    /// If there are more than [`MAX_RANK`](crate::MAX_RANK) axes or `isize::MAX` elements.
     #[inline]
-    pub fn row_major(shape: impl AsRef<[usize]>) -> Result<Self> {
+    pub fn row_major<I: Integer>(shape: impl AsRef<[I]>) -> Result<Self> {
         Self::contiguous(shape.as_ref(), Order::RowMajor)
     }
 
     /// A contiguous layout in either order.
     ///
+    /// ```
+    /// use restride_layout::{Layout, Order};
+    ///
+    /// assert_eq!(Layout::contiguous([2, 3, 4], Order::ColumnMajor)?.strides(), [1, 2, 6]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// As for [`row_major`](Self::row_major).
     #[inline]
-    pub fn contiguous(shape: impl AsRef<[usize]>, order: Order) -> Result<Self> {
-        // Asked only once: a foreign `as_ref` need not give the same answer twice.
-        let shape = shape.as_ref();
+    pub fn contiguous<I: Integer>(shape: impl AsRef<[I]>, order: Order) -> Result<Self> {
+        let shape = &extents(shape.as_ref())?;
         check_shape(shape)?;
         Ok(Self::packed_unchecked(shape, order))
     }
@@ -65,9 +79,21 @@ impl Layout {
     ///
     /// For a height × width × channel image, `axis` is 0.
     ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// // 4 rows of 5 RGB pixels, each row padded to 16 bytes.
+    /// assert_eq!(Layout::pitched([4, 5, 3], 0, 16)?.strides(), [16, 3, 1]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If `axis` is out of range, `pitch` is shorter than a row, or the layout is too large.
-    pub fn pitched(shape: impl AsRef<[usize]>, axis: impl Integer, pitch: usize) -> Result<Self> {
+    pub fn pitched<I: Integer>(
+        shape: impl AsRef<[I]>,
+        axis: impl Integer,
+        pitch: usize,
+    ) -> Result<Self> {
         let mut layout = Self::row_major(shape)?;
         let axis = layout.resolve_axis(axis)?;
         let row = layout.shape[axis + 1..].iter().product();
@@ -87,15 +113,27 @@ impl Layout {
 
     /// A layout with any strides, whose first element lies at `offset`.
     ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// let backwards = Layout::new([3], [-2], 4)?;
+    /// assert!(backwards.offsets().eq([4, 2, 0]));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If the ranks differ, the shape is too large, or an element would lie before the base or
     /// more than `isize::MAX` after it.
-    pub fn new(
-        shape: impl AsRef<[usize]>,
-        strides: impl AsRef<[isize]>,
+    pub fn new<I: Integer, J: Integer>(
+        shape: impl AsRef<[I]>,
+        strides: impl AsRef<[J]>,
         offset: usize,
     ) -> Result<Self> {
-        Self::validated(shape.as_ref(), strides.as_ref(), Some(offset))
+        Self::validated(
+            extents(shape.as_ref())?,
+            narrowed(strides.as_ref(), "stride")?,
+            Some(offset),
+        )
     }
 
     /// A layout with any strides, offset so that its lowest element lies at the base.
@@ -103,17 +141,30 @@ impl Layout {
     /// This suits a foreign array that is given by a pointer to its first element: the base is
     /// [`offset`](Self::offset) elements before that pointer.
     ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert_eq!(Layout::from_strides([3], [-2])?.offset(), 4);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// As for [`new`](Self::new).
     #[inline]
-    pub fn from_strides(shape: impl AsRef<[usize]>, strides: impl AsRef<[isize]>) -> Result<Self> {
-        Self::validated(shape.as_ref(), strides.as_ref(), None)
+    pub fn from_strides<I: Integer, J: Integer>(
+        shape: impl AsRef<[I]>,
+        strides: impl AsRef<[J]>,
+    ) -> Result<Self> {
+        Self::validated(extents(shape.as_ref())?, narrowed(strides.as_ref(), "stride")?, None)
     }
 
-    fn validated(shape: &[usize], strides: &[isize], offset: Option<usize>) -> Result<Self> {
-        check_shape(shape)?;
+    fn validated(
+        shape: PerAxis<usize>,
+        strides: PerAxis<isize>,
+        offset: Option<usize>,
+    ) -> Result<Self> {
+        check_shape(&shape)?;
         check_rank(shape.len(), strides.len())?;
-        let (shape, strides) = (PerAxis::from_slice(shape), PerAxis::from_slice(strides));
         let mut layout = Self { shape, strides, offset: 0 };
         if !layout.is_empty() {
             let (before, after) = layout.reach();
@@ -142,54 +193,118 @@ impl Layout {
     }
 
     /// The contiguous layout of the same shape.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps, Order};
+    ///
+    /// let columns = Layout::row_major([2, 3])?.transpose();
+    /// assert_eq!(columns.packed(Order::RowMajor).strides(), [2, 1]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn packed(&self, order: Order) -> Self {
         Self::packed_unchecked(&self.shape, order)
     }
 
-    /// The same layout over a base that has moved to the start of its [`span`](Self::span).
+    /// Moves the base to the start of the layout's [`span`](Self::span), and the offset with it.
+    ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert_eq!(Layout::new([2], [3], 10)?.rebased().span(), 0..4);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn rebased(&self) -> Self {
         Self { offset: self.offset - self.span().start, ..self.clone() }
     }
 
     /// The length of each axis.
+    ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert_eq!(Layout::row_major([2, 3])?.shape(), [2, 3]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The distance between neighbours along each axis.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([2, 3])?.flip(0)?.strides(), [-3, 1]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn strides(&self) -> &[isize] {
         &self.strides
     }
 
     /// Where the element at index `[0, 0, …]` lies.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([2, 3])?.flip(0)?.offset(), 3);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn offset(&self) -> usize {
         self.offset
     }
 
     /// The number of axes.
+    ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert_eq!(Layout::row_major([2, 3])?.rank(), 2);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn rank(&self) -> usize {
         self.shape.len()
     }
 
     /// The number of elements.
+    ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert_eq!(Layout::row_major([2, 3])?.len(), 6);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
     /// Whether some axis has length 0.
+    ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert!(Layout::row_major([2, 0])?.is_empty());
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.shape.contains(&0)
     }
 
     /// Turns an axis number, which counts from the end if it is negative, into a position.
+    ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert_eq!(Layout::row_major([2, 3, 4])?.resolve_axis(-1)?, 2);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// If there is no such axis.
@@ -207,7 +322,8 @@ impl Layout {
     /// How far the elements of a non-empty layout lie before and after the first, saturating.
     #[inline]
     fn reach(&self) -> (usize, usize) {
-        let (mut before, mut after) = (0usize, 0usize);
+        let mut before = 0usize;
+        let mut after = 0usize;
         for (len, stride) in self.axes() {
             let side = if stride < 0 { &mut before } else { &mut after };
             *side = side.saturating_add((len - 1).saturating_mul(stride.unsigned_abs()));
@@ -216,6 +332,13 @@ impl Layout {
     }
 
     /// The smallest range of offsets that holds every element. It is `0..0` if there are none.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps, s};
+    ///
+    /// assert_eq!(Layout::row_major([4, 4])?.slice(s![1..3, 1..3])?.span(), 5..11);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn span(&self) -> Range<usize> {
         if self.is_empty() {
@@ -227,6 +350,14 @@ impl Layout {
 
     /// Checks that every element lies in a buffer of `len` elements.
     ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// let layout = Layout::pitched([2, 3], 0, 8)?;
+    /// assert!(layout.check_fits(11).is_ok() && layout.check_fits(10).is_err());
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// [`LayoutError::OutOfBuffer`] if one does not.
     #[inline]
@@ -236,6 +367,13 @@ impl Layout {
     }
 
     /// Checks that the layout has exactly `len` elements.
+    ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert!(Layout::row_major([2, 3])?.check_len(7).is_err());
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// [`LayoutError::LengthMismatch`] if it has not.
@@ -250,6 +388,13 @@ impl Layout {
     /// Whether the elements follow each other in this order, with no gaps.
     ///
     /// Axes of length 1 are ignored, and an empty layout is contiguous.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps, Order};
+    ///
+    /// assert!(Layout::row_major([2, 3])?.transpose().is_contiguous(Order::ColumnMajor));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn is_contiguous(&self, order: Order) -> bool {
         let mut expected = 1;
@@ -262,6 +407,13 @@ impl Layout {
     }
 
     /// Where the element at `index` lies.
+    ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert_eq!(Layout::row_major([2, 3])?.offset_of([1, 2])?, 5);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// If `index` has the wrong rank or is out of range on any axis.
@@ -280,6 +432,14 @@ impl Layout {
     }
 
     /// The index of every element, in row-major order.
+    ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// let indices = Layout::row_major([2, 2])?.indices().map(|index| (index[0], index[1]));
+    /// assert!(indices.eq([(0, 0), (0, 1), (1, 0), (1, 1)]));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     pub fn indices(&self) -> Indices {
         Indices::new(&self.shape)
     }
@@ -309,11 +469,6 @@ pub(crate) fn check_rank(expected: usize, actual: usize) -> Result<()> {
     if expected == actual { Ok(()) } else { Err(LayoutError::RankMismatch { expected, actual }) }
 }
 
-#[inline]
-pub(crate) fn check_max_rank(rank: usize) -> Result<()> {
-    if rank <= MAX_RANK { Ok(()) } else { Err(LayoutError::RankTooHigh { rank }) }
-}
-
 /// Checks L1.
 #[inline]
 pub(crate) fn check_shape(shape: &[usize]) -> Result<()> {
@@ -329,8 +484,8 @@ impl Clone for Layout {
     /// `SmallVec` clones element by element, and views are cloned in hot loops.
     #[inline]
     fn clone(&self) -> Self {
-        let (shape, strides) =
-            (PerAxis::from_slice(&self.shape), PerAxis::from_slice(&self.strides));
+        let shape = PerAxis::from_slice(&self.shape);
+        let strides = PerAxis::from_slice(&self.strides);
         Self { shape, strides, offset: self.offset }
     }
 }

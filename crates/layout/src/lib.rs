@@ -19,13 +19,15 @@ mod repeat;
 mod reshape;
 mod slice;
 
-pub use dims::{Dims, Indices, MAX_RANK};
-pub use error::LayoutError;
+pub use dims::{Dims, Indices};
+pub use error::{LayoutError, MAX_RANK};
 pub use integer::Integer;
 pub use layout::{Layout, Order};
 pub use offsets::Offsets;
 pub use ops::{LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
-pub use pattern::{Pattern, PatternError};
+#[doc(hidden)]
+pub use pattern::Pattern;
+pub use pattern::PatternError;
 pub use rearrangement::Rearrangement;
 pub use repeat::broadcast_shapes;
 pub use slice::{SliceItem, SliceRange};

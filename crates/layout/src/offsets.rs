@@ -29,6 +29,13 @@ pub struct Offsets {
 
 impl Layout {
     /// The offset of every element, in row-major order of their indices.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert!(Layout::row_major([2, 2])?.transpose().offsets().eq([0, 2, 1, 3]));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn offsets(&self) -> Offsets {
         Offsets::new(self)
@@ -39,8 +46,10 @@ impl Offsets {
     #[inline]
     fn new(layout: &Layout) -> Self {
         let contiguous = layout.is_contiguous(Order::RowMajor);
-        let (mut columns, mut rows) = ((layout.len(), 1), (1, 0));
-        let (mut top, mut between) = ((1, 0), Vec::new());
+        let mut columns = (layout.len(), 1);
+        let mut rows = (1, 0);
+        let mut top = (1, 0);
+        let mut between = Vec::new();
         if !contiguous {
             let fused = layout.fused();
             let mut axes = fused.axes().rev();
@@ -74,7 +83,8 @@ impl Offsets {
         } else if self.plane + 1 < self.planes {
             self.plane += 1;
             self.rows_left = self.rows.0 - 1;
-            let (mut start, mut plane) = (self.base, self.plane);
+            let mut start = self.base;
+            let mut plane = self.plane;
             for &(len, stride) in &self.between {
                 (start, plane) = (advance(start, plane % len, stride), plane / len);
             }
@@ -115,7 +125,9 @@ impl Iterator for Offsets {
     #[inline]
     fn fold<B, F: FnMut(B, usize) -> B>(mut self, mut folded: B, mut f: F) -> B {
         loop {
-            let (start, row, stride) = (self.next, 0..self.left_in_row, self.columns.1);
+            let start = self.next;
+            let row = 0..self.left_in_row;
+            let stride = self.columns.1;
             folded = match stride {
                 1 => row.fold(folded, |folded, i| f(folded, start + i)),
                 _ => row.fold(folded, |folded, i| f(folded, advance(start, i, stride))),

@@ -1,6 +1,6 @@
 //! The view operations, offered to every type that holds a [`Layout`].
 
-use crate::integer::{clamp, resolve_axis};
+use crate::integer::{clamp, extents, resolve_axis};
 use crate::{Integer, Layout, Order, Result, SliceItem, SliceRange};
 
 /// Lends a layout to the methods of [`LayoutOps`], and to nothing else.
@@ -42,42 +42,92 @@ pub trait LayoutOps: Sized {
     fn layout_slot(&mut self) -> LayoutSlot<'_>;
 
     /// The length of each axis.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(LayoutOps::shape(&Layout::row_major([2, 3])?), [2, 3]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     fn shape(&self) -> &[usize] {
         self.layout().shape()
     }
 
     /// The distance in elements between neighbours along each axis.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(LayoutOps::strides(&Layout::row_major([2, 3])?), [3, 1]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     fn strides(&self) -> &[isize] {
         self.layout().strides()
     }
 
     /// The number of axes.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(LayoutOps::rank(&Layout::row_major([2, 3])?), 2);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     fn rank(&self) -> usize {
         self.layout().rank()
     }
 
     /// The number of elements.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(LayoutOps::len(&Layout::row_major([2, 3])?), 6);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     fn len(&self) -> usize {
         self.layout().len()
     }
 
     /// Whether some axis has length 0.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert!(LayoutOps::is_empty(&Layout::row_major([2, 0])?));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     fn is_empty(&self) -> bool {
         self.layout().is_empty()
     }
 
     /// Whether the elements follow each other in this order, with no gaps.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps, Order};
+    ///
+    /// assert!(LayoutOps::is_contiguous(&Layout::row_major([2, 3])?, Order::RowMajor));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     fn is_contiguous(&self, order: Order) -> bool {
         self.layout().is_contiguous(order)
     }
 
     /// Applies an index list from [`s!`](crate::s), or one built at run time.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps, s};
+    ///
+    /// let every_other_row = Layout::row_major([6, 4])?.slice(s![..;2, 1..])?;
+    /// assert_eq!(every_other_row.shape(), [3, 3]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// On an index out of range, a zero step, too many items, or two ellipses.
@@ -88,6 +138,15 @@ pub trait LayoutOps: Sized {
     }
 
     /// Applies one index or range to one axis.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// let image = Layout::row_major([4, 6, 3])?;
+    /// assert_eq!(image.clone().slice_axis(1, 2..5)?.shape(), [4, 3, 3]);
+    /// assert_eq!(image.slice_axis(-1, 0)?.shape(), [4, 6]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// On an axis or index out of range, or a zero step.
@@ -100,6 +159,13 @@ pub trait LayoutOps: Sized {
 
     /// Reverses one axis.
     ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert!(Layout::row_major([3])?.flip(0)?.offsets().eq([2, 1, 0]));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis.
     #[inline]
@@ -108,6 +174,13 @@ pub trait LayoutOps: Sized {
     }
 
     /// Reorders the axes: axis `i` of the result is axis `axes[i]`.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([4, 6, 3])?.permute([2, 0, 1])?.shape(), [3, 4, 6]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// Unless `axes` names every axis once.
@@ -118,6 +191,13 @@ pub trait LayoutOps: Sized {
     }
 
     /// Reverses the order of the axes.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([2, 3, 4])?.transpose().shape(), [4, 3, 2]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     #[must_use]
     fn transpose(mut self) -> Self {
@@ -129,12 +209,20 @@ pub trait LayoutOps: Sized {
 
     /// Exchanges two axes.
     ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([2, 3, 4])?.swap_axes(-1, -2)?.shape(), [2, 4, 3]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If either does not exist.
     #[inline]
     fn swap_axes(mut self, a: impl Integer, b: impl Integer) -> Result<Self> {
         let layout = self.layout_slot().0;
-        let (a, b) = (layout.resolve_axis(a)?, layout.resolve_axis(b)?);
+        let a = layout.resolve_axis(a)?;
+        let b = layout.resolve_axis(b)?;
         layout.shape.swap(a, b);
         layout.strides.swap(a, b);
         Ok(self)
@@ -142,17 +230,32 @@ pub trait LayoutOps: Sized {
 
     /// Moves one axis to another position. The rest keep their order.
     ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([4, 6, 3])?.move_axis(-1, 0)?.shape(), [3, 4, 6]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If either position does not exist.
     fn move_axis(mut self, from: impl Integer, to: impl Integer) -> Result<Self> {
         let layout = self.layout_slot().0;
-        let (from, to) = (layout.resolve_axis(from)?, layout.resolve_axis(to)?);
+        let from = layout.resolve_axis(from)?;
+        let to = layout.resolve_axis(to)?;
         let (len, stride) = layout.remove(from);
         layout.insert(to, len, stride)?;
         Ok(self)
     }
 
     /// Drops an axis of length 1.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([1, 3, 1])?.squeeze(0)?.shape(), [3, 1]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// If the axis does not exist or has another length.
@@ -163,6 +266,13 @@ pub trait LayoutOps: Sized {
     }
 
     /// Drops every axis of length 1.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([1, 3, 1])?.squeeze_all().shape(), [3]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[must_use]
     fn squeeze_all(mut self) -> Self {
         self.layout_slot().0.apply_squeeze_all();
@@ -170,6 +280,13 @@ pub trait LayoutOps: Sized {
     }
 
     /// Inserts an axis of length 1, which becomes axis `axis` of the result.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([3, 4])?.unsqueeze(0)?.shape(), [1, 3, 4]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// If the result has no such axis, or too many.
@@ -181,6 +298,13 @@ pub trait LayoutOps: Sized {
 
     /// Replaces two axes with a last one that holds the elements `[i, i + offset]`.
     ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert!(Layout::row_major([3, 3])?.diagonal(0, 0, 1)?.offsets().eq([0, 4, 8]));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If either axis does not exist, or they are the same.
     fn diagonal(
@@ -190,22 +314,39 @@ pub trait LayoutOps: Sized {
         columns: impl Integer,
     ) -> Result<Self> {
         let layout = self.layout_slot().0;
-        let (rows, columns) = (layout.resolve_axis(rows)?, layout.resolve_axis(columns)?);
+        let rows = layout.resolve_axis(rows)?;
+        let columns = layout.resolve_axis(columns)?;
         layout.apply_diagonal(clamp(offset), rows, columns)?;
         Ok(self)
     }
 
     /// Cuts the last axes into tiles: `[n, 6, 8]` in tiles of `[2, 4]` is `[n, 3, 2, 2, 4]`.
     ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert_eq!(Layout::row_major([6, 8])?.tiles([2, 4])?.shape(), [3, 2, 2, 4]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If `tile` has too many axes, or an extent that does not divide its axis.
-    fn tiles(mut self, tile: impl AsRef<[usize]>) -> Result<Self> {
-        self.layout_slot().0.apply_tiles(tile.as_ref())?;
+    fn tiles<I: Integer>(mut self, tile: impl AsRef<[I]>) -> Result<Self> {
+        self.layout_slot().0.apply_tiles(&extents(tile.as_ref())?)?;
         Ok(self)
     }
 
     /// Gives the elements, in row-major order, another shape. One extent may be `-1`, and
     /// [`shape!`](crate::shape) lets that stand beside a `usize`.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// let matrix = Layout::row_major([4, 6])?;
+    /// assert_eq!(matrix.clone().reshape([2, -1])?.shape(), [2, 12]);
+    /// assert!(matrix.transpose().reshape([-1]).is_err());
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// If the number of elements differs, or if no strides can express the result. Then the error
@@ -223,16 +364,30 @@ pub trait RepeatOps: LayoutOps {
 
     /// Adds leading axes and stretches those of length 1, to reach `shape`.
     ///
+    /// ```
+    /// use restride_layout::{Layout, RepeatOps};
+    ///
+    /// assert_eq!(Layout::row_major([3])?.broadcast_to([2, 3])?.strides(), [0, 1]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If another axis differs from `shape`, or `shape` is too large.
-    fn broadcast_to(mut self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        self.repeat_slot().0.apply_broadcast(shape.as_ref())?;
+    fn broadcast_to<I: Integer>(mut self, shape: impl AsRef<[I]>) -> Result<Self> {
+        self.repeat_slot().0.apply_broadcast(&extents(shape.as_ref())?)?;
         Ok(self)
     }
 
     /// Slides a window of `size` along `axis`, `step` elements at a time.
     ///
     /// The axis then counts the windows, and a new last axis runs through each.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, RepeatOps};
+    ///
+    /// assert!(Layout::row_major([5])?.windows(0, 3, 2)?.offsets().eq([0, 1, 2, 2, 3, 4]));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// If the axis does not exist or is shorter than `size`, or `step` is 0.

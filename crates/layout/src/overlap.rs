@@ -77,16 +77,40 @@ impl Layout {
     /// Whether each axis steps clear of all that the finer ones reach.
     ///
     /// Such a layout cannot overlap, and [`LayoutOps`](crate::LayoutOps) keep a layout nested.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps};
+    ///
+    /// assert!(Layout::row_major([2, 3])?.transpose().is_nested());
+    /// assert!(!Layout::new([3, 2], [2, 3], 0)?.is_nested());
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn is_nested(&self) -> bool {
-        self.is_contiguous(Order::RowMajor)
-            || !self.is_broadcast() && self.terms().iter().all(|term| term.stride > term.rest)
+        // Every copy asks this. For a few axes, comparing all pairs is quicker than sorting.
+        let steps_clear = |(axis, (len, stride)): (usize, (usize, isize))| {
+            let step = stride.unsigned_abs();
+            let reach = |(other, (len, stride)): (usize, (usize, isize))| {
+                let is_finer = other != axis && stride.unsigned_abs() <= step;
+                if is_finer { (len - 1) * stride.unsigned_abs() } else { 0 }
+            };
+            len == 1 || step > self.axes().enumerate().map(reach).sum()
+        };
+        self.is_contiguous(Order::RowMajor) || self.axes().enumerate().all(steps_clear)
     }
 
     /// Whether two indices may share an offset. `false` is always exact.
     ///
     /// So is `true`, except for interleaved strides so intricate that a bounded search cannot
     /// settle the question.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, RepeatOps};
+    ///
+    /// assert!(Layout::row_major([4])?.windows(0, 2, 1)?.may_overlap());
+    /// assert!(!Layout::new([3, 2], [2, 3], 0)?.may_overlap());
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub fn may_overlap(&self) -> bool {
         !self.is_nested()
@@ -94,6 +118,13 @@ impl Layout {
     }
 
     /// Checks that no two indices share an offset, as a mutable view needs.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, RepeatOps};
+    ///
+    /// assert!(Layout::row_major([3])?.broadcast_to([2, 3])?.check_disjoint().is_err());
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     ///
     /// # Errors
     /// [`LayoutError::Overlapping`] if the layout [may overlap](Self::may_overlap).
@@ -106,10 +137,18 @@ impl Layout {
 
     /// An index whose element lies at `offset`: the inverse of [`offset_of`](Self::offset_of).
     ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// assert_eq!(*Layout::row_major([2, 3])?.index_of(5)?, [1, 2]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If no element lies there, or the search of [`may_overlap`](Self::may_overlap) gives up.
     pub fn index_of(&self, offset: usize) -> Result<Dims> {
-        let (span, mut search) = (self.span(), self.search(false));
+        let span = self.span();
+        let mut search = self.search(false);
         if !span.contains(&offset)
             || search.reaches(&self.terms(), (offset - span.start) as i128) != Some(true)
         {

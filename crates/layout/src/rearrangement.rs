@@ -49,6 +49,14 @@ impl Rearrangement {
     /// Fits a pattern to the shape of an input. `sizes` gives all but one of each split axis's parts,
     /// and each axis that repeats.
     ///
+    /// ```
+    /// use restride_layout::Rearrangement;
+    ///
+    /// let patches = Rearrangement::new("(h p) w -> h (w p)", &[("p", 2)], &[6, 4])?;
+    /// assert_eq!(patches.shape(), [3, 8]);
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If the pattern cannot be read, or does not fit. The error names the place or the axis.
     pub fn new(pattern: &str, sizes: &[(&str, usize)], input: &[usize]) -> Result<Self> {
@@ -90,7 +98,7 @@ impl Rearrangement {
         Ok(Self { input: input.into(), split, input_axes, order: pattern.order().into(), result })
     }
 
-    /// The same rearrangement, but with no axes merged: the result has each elementary axis.
+    /// Leaves out the merging of axes, so that the result has an axis for each name.
     #[must_use]
     pub fn unmerged(&self) -> Self {
         Self { result: self.order.iter().map(|&axis| self.split[axis]).collect(), ..self.clone() }

@@ -1,14 +1,26 @@
 //! Operations that show one element at several indices.
 
+use crate::integer::extents;
 use crate::layout::check_shape;
-use crate::{Dims, Layout, LayoutError, PerAxis, Result};
+use crate::{Dims, Integer, Layout, LayoutError, PerAxis, Result};
 
 /// The shape that both `a` and `b` broadcast to, by NumPy's rule.
 ///
+/// ```
+/// use restride_layout::broadcast_shapes;
+///
+/// assert_eq!(*broadcast_shapes([4, 1], [3])?, [4, 3]);
+/// # Ok::<(), restride_layout::LayoutError>(())
+/// ```
+///
 /// # Errors
 /// If two extents differ and neither is 1, or the common shape is too large.
-pub fn broadcast_shapes(a: impl AsRef<[usize]>, b: impl AsRef<[usize]>) -> Result<Dims> {
-    let (a, b) = (a.as_ref(), b.as_ref());
+pub fn broadcast_shapes<I: Integer, J: Integer>(
+    a: impl AsRef<[I]>,
+    b: impl AsRef<[J]>,
+) -> Result<Dims> {
+    let a = &extents(a.as_ref())?;
+    let b = &extents(b.as_ref())?;
     let (short, long) = if a.len() < b.len() { (a, b) } else { (b, a) };
     let mut common = PerAxis::from_slice(long);
     for (common, &len) in common.iter_mut().rev().zip(short.iter().rev()) {
@@ -42,7 +54,8 @@ impl Layout {
     }
 
     pub(crate) fn apply_windows(&mut self, axis: usize, size: usize, step: usize) -> Result<()> {
-        let (len, stride) = (self.shape[axis], self.strides[axis]);
+        let len = self.shape[axis];
+        let stride = self.strides[axis];
         let slack = len.checked_sub(size).ok_or(LayoutError::WindowTooLong { size, axis, len })?;
         let mut windows = self.clone();
         windows.shape[axis] = slack.checked_div(step).ok_or(LayoutError::ZeroStep { axis })? + 1;

@@ -1,6 +1,7 @@
 //! The same memory under another shape, or another element size.
 
-use crate::layout::{check_max_rank, check_shape};
+use crate::error::check_max_rank;
+use crate::layout::check_shape;
 use crate::{Integer, Layout, LayoutError, Order, PerAxis, Result};
 
 /// Builds the argument of [`reshape`](crate::LayoutOps::reshape) from integers of any types, so
@@ -50,11 +51,13 @@ impl Layout {
             // From the last axis up, cut new axes out of a run of `left` evenly spaced elements.
             // A run that does not divide must go on into the next old axis.
             let mut old = (0..self.rank()).rev().filter(|&axis| self.shape[axis] != 1);
-            let (mut left, mut step) = (1usize, 1i128);
+            let mut left = 1usize;
+            let mut step = 1i128;
             for (new, &len) in shape.iter().enumerate().rev() {
-                while left % len != 0 {
+                while !left.is_multiple_of(len) {
                     let axis = old.next().expect("both shapes hold the same number of elements");
-                    let (stride, needed) = (self.strides[axis], step * left as i128);
+                    let stride = self.strides[axis];
+                    let needed = step * left as i128;
                     if left == 1 {
                         step = stride as i128;
                     } else if stride as i128 != needed {
@@ -77,6 +80,14 @@ impl Layout {
     /// elements need not start at a multiple of their size, so the second result is the number of
     /// bytes by which the base must move forward.
     ///
+    /// ```
+    /// use restride_layout::Layout;
+    ///
+    /// let (bytes, shift) = Layout::row_major([2, 3])?.reinterpreted(4, 1)?;
+    /// assert_eq!((bytes.shape(), shift), (&[2, 12][..], 0));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
+    ///
     /// # Errors
     /// If the sizes differ and the last axis is missing or not contiguous, or if its bytes or
     /// another stride do not make whole elements.
@@ -85,7 +96,8 @@ impl Layout {
             return Ok((self.clone(), 0));
         }
         let refused = || {
-            let (shape, strides) = (self.shape.to_vec(), self.strides.to_vec());
+            let shape = self.shape.to_vec();
+            let strides = self.strides.to_vec();
             LayoutError::NotReinterpretable { from, to, shape, strides }
         };
         let rescale = |count: isize| {
@@ -98,7 +110,8 @@ impl Layout {
             self.rank().checked_sub(1).filter(|&last| !taken(last) || self.strides[last] == 1);
         let last = last.ok_or_else(refused)?;
 
-        let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());
+        let mut shape = self.shape.clone();
+        let mut strides = self.strides.clone();
         shape[last] = rescale(shape[last] as isize).ok_or_else(refused)? as usize;
         strides[last] = 1;
         for axis in 0..last {

@@ -2,8 +2,9 @@
 
 use core::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
+use crate::error::check_max_rank;
 use crate::integer::{clamp, position};
-use crate::layout::{advance, check_max_rank};
+use crate::layout::advance;
 use crate::{Integer, Layout, LayoutError, PerAxis, Result};
 
 /// Builds the argument of [`slice`](crate::LayoutOps::slice).
@@ -73,12 +74,28 @@ pub struct SliceRange {
 
 impl SliceRange {
     /// Python's `start:stop:step`.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps, SliceRange};
+    ///
+    /// let last_three = SliceRange::new(Some(-3), None, 1);
+    /// assert!(Layout::row_major([5])?.slice_axis(0, last_three)?.offsets().eq([2, 3, 4]));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     pub const fn new(start: Option<isize>, stop: Option<isize>, step: isize) -> Self {
         Self { start, stop, step, inclusive: false }
     }
 
-    /// The same bounds with another step.
+    /// Gives the range another step, and keeps its bounds.
+    ///
+    /// ```
+    /// use restride_layout::{Layout, LayoutOps, SliceRange};
+    ///
+    /// let odd = SliceRange::from(1..).with_step(2);
+    /// assert!(Layout::row_major([5])?.slice_axis(0, odd)?.offsets().eq([1, 3]));
+    /// # Ok::<(), restride_layout::LayoutError>(())
+    /// ```
     #[inline]
     #[must_use]
     pub fn with_step(self, step: impl Integer) -> Self {
@@ -100,7 +117,8 @@ impl SliceRange {
             let first = start.map_or(len - 1, |i| i.max(-1).min(len - 1));
             (first, first - stop.map_or(-1, |i| i.max(-1).min(len - 1)))
         };
-        let (distance, step) = (distance.max(0) as usize, self.step.unsigned_abs());
+        let distance = distance.max(0) as usize;
+        let step = self.step.unsigned_abs();
         (first.max(0) as usize, if step == 1 { distance } else { distance.div_ceil(step) })
     }
 }
@@ -183,7 +201,9 @@ impl Layout {
             return self.rebuild(items);
         }
         // No axis is added, so those that stay can close ranks in place.
-        let (shape, strides, mut kept) = (&mut self.shape[..], &mut self.strides[..rank], 0);
+        let shape = &mut self.shape[..];
+        let strides = &mut self.strides[..rank];
+        let mut kept = 0;
         for axis in 0..rank {
             let old = (shape[axis], strides[axis]);
             let new = items
@@ -214,7 +234,8 @@ impl Layout {
         let spare = rank.checked_sub(count).ok_or(LayoutError::TooManyIndices { count, rank })?;
 
         let mut sliced = Self { shape: PerAxis::new(), strides: PerAxis::new(), ..*self };
-        let (mut axis, mut spare) = (0, Some(spare));
+        let mut axis = 0;
+        let mut spare = Some(spare);
         for &item in items {
             match item {
                 SliceItem::NewAxis => sliced.push(1, 0),

@@ -46,11 +46,14 @@ fn step(rng: &mut Rng, layout: Layout, model: Model) -> (Layout, Model) {
     if shape.is_empty() {
         return (layout.unsqueeze(0).unwrap(), Model { shape: vec![1], ..model });
     }
-    let (axis, other) = (rng.usize(..shape.len()), rng.usize(..shape.len()));
-    let (len, last) = (shape[axis], shape.len() - 1);
+    let axis = rng.usize(..shape.len());
+    let other = rng.usize(..shape.len());
+    let len = shape[axis];
+    let last = shape.len() - 1;
     let (layout, model) = match rng.u8(..9) {
         0 if len > 0 => {
-            let (start, step) = (rng.isize(..len as isize).max(0), [-2, -1, 1, 2][rng.usize(..4)]);
+            let start = rng.isize(..len as isize).max(0);
+            let step = [-2, -1, 1, 2][rng.usize(..4)];
             let walk = (0..).map(|i| start + i * step);
             let picked: Vec<_> = walk.take_while(|i| (0..len as isize).contains(i)).collect();
             shape[axis] = picked.len();
@@ -88,7 +91,8 @@ fn step(rng: &mut Rng, layout: Layout, model: Model) -> (Layout, Model) {
             (layout.diagonal(shift, axis, -1), model.pull(shape, unfold))
         }
         4 if last < 5 => {
-            let (size, step) = (rng.usize(..=len), rng.usize(1..3));
+            let size = rng.usize(..=len);
+            let step = rng.usize(1..3);
             shape[axis] = (len - size) / step + 1;
             shape.push(size);
             let slide = |i: &mut Vec<usize>| i[axis] = i.pop().unwrap() + i[axis] * step;
@@ -141,7 +145,8 @@ fn chains_match_the_model() {
 
             let distinct: HashSet<_> = model.offsets.iter().copied().collect();
             assert_eq!(layout.may_overlap(), distinct.len() < layout.len(), "{layout:?}");
-            let (low, high) = (distinct.iter().min(), distinct.iter().max());
+            let low = distinct.iter().min();
+            let high = distinct.iter().max();
             assert_eq!(layout.span(), *low.unwrap_or(&0)..high.map_or(0, |high| high + 1));
             for offset in layout.span().take(40) {
                 let found = layout.index_of(offset).and_then(|index| layout.offset_of(index));

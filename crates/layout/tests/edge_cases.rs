@@ -56,11 +56,11 @@ fn overlap_is_exact_for_interleaved_strides() {
 
 #[test]
 fn extreme_values_give_the_right_view() {
-    let far = Layout::new([2], [1 << (usize::BITS - 2)], 0).unwrap();
+    let far = Layout::new([2], [1usize << (usize::BITS - 2)], 0).unwrap();
     assert_eq!(offsets(far.clone().slice(s![..;3])), [0]);
-    assert_eq!(offsets(far.clone().slice(s![..;-3])), [1 << (usize::BITS - 2)]);
+    assert_eq!(offsets(far.clone().slice(s![..;-3])), [1usize << (usize::BITS - 2)]);
     assert_eq!(offsets(far.reshape([1, 2, 1])), [0, 1 << (usize::BITS - 2)]);
-    assert!(Layout::new([3], [1 << (usize::BITS - 2)], 0).is_err());
+    assert!(Layout::new([3], [1usize << (usize::BITS - 2)], 0).is_err());
     assert!(Layout::from_strides([2, 2], [isize::MIN, isize::MIN]).is_err());
     assert!(Layout::pitched([3, 3, 1], 1, usize::MAX).is_err());
     assert!(rows([0]).tiles([usize::MAX]).is_err());

@@ -46,6 +46,13 @@ fn or_system(allocator: &Option<Arc<dyn Allocator>>) -> &dyn Allocator {
 impl Buffer {
     /// Allocates `len` zero bytes, from the [`SystemAllocator`] if no other is given.
     ///
+    /// ```
+    /// use restride_storage::Buffer;
+    ///
+    /// assert_eq!(Buffer::zeroed(3, None)?.as_bytes(), Some(&[0, 0, 0][..]));
+    /// # Ok::<(), restride_storage::AllocError>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is not enough memory.
     pub fn zeroed(len: usize, allocator: Option<Arc<dyn Allocator>>) -> Result<Self, AllocError> {
@@ -82,6 +89,12 @@ impl Buffer {
     }
 
     /// Adopts a `Vec` without copying. [`into_vec`](Self::into_vec) gives it back.
+    ///
+    /// ```
+    /// use restride_storage::Buffer;
+    ///
+    /// assert_eq!(Buffer::from_vec(vec![1.0f32, 2.0]).len(), 8);
+    /// ```
     pub fn from_vec<T: Pod + Send>(vec: Vec<T>) -> Self {
         Self::adopt(vec, true, |vec| {
             let start = NonNull::new(vec.as_mut_ptr()).expect("a Vec is never null");
@@ -92,16 +105,37 @@ impl Buffer {
     /// Wraps read-only memory, such as a mapped file, with the object that keeps it alive.
     ///
     /// `as_ref` is called once, and the owner is not touched again until it is dropped.
+    ///
+    /// ```
+    /// use restride_storage::Buffer;
+    ///
+    /// assert!(!Buffer::from_owner(String::from("text")).is_writable());
+    /// ```
     pub fn from_owner(owner: impl AsRef<[u8]> + Send + 'static) -> Self {
         Self::adopt(owner, false, |owner| (*owner).as_ref().into())
     }
 
     /// Wraps writable memory with the object that keeps it alive. `as_mut` is called once.
+    ///
+    /// ```
+    /// use restride_storage::Buffer;
+    ///
+    /// assert!(Buffer::from_owner_mut(Box::<[u8]>::from([1, 2])).is_writable());
+    /// ```
     pub fn from_owner_mut(owner: impl AsMut<[u8]> + Send + 'static) -> Self {
         Self::adopt(owner, true, |owner| (*owner).as_mut().into())
     }
 
     /// Wraps memory that others may go on using. The buffer [is shared](Self::is_shared).
+    ///
+    /// ```
+    /// use restride_storage::Buffer;
+    ///
+    /// let mut owner = vec![1u8, 2];
+    /// let start = std::ptr::NonNull::new(owner.as_mut_ptr()).unwrap();
+    /// // SAFETY: the bytes stay where they are for as long as their owner lives.
+    /// assert_eq!(unsafe { Buffer::from_raw_parts(start, 2, true, owner) }.len(), 2);
+    /// ```
     ///
     /// # Safety
     /// Until `owner` is dropped, `start` must be valid for reads of `len` initialised bytes, and
@@ -120,6 +154,12 @@ impl Buffer {
 
     /// Gives back the `Vec` that [`from_vec`](Self::from_vec) adopted.
     ///
+    /// ```
+    /// use restride_storage::Buffer;
+    ///
+    /// assert_eq!(Buffer::from_vec(vec![1u16, 2]).into_vec::<u16>().ok(), Some(vec![1, 2]));
+    /// ```
+    ///
     /// # Errors
     /// Returns the buffer if it was not made from a `Vec<T>`, or is shared.
     pub fn into_vec<T: Pod>(mut self) -> Result<Vec<T>, Self> {
@@ -133,6 +173,15 @@ impl Buffer {
     }
 
     /// Declares that others may read and write the bytes from now on, through raw pointers.
+    ///
+    /// ```
+    /// use restride_storage::Buffer;
+    ///
+    /// let mut buffer = Buffer::zeroed(3, None)?;
+    /// buffer.share();
+    /// assert!(buffer.is_shared() && buffer.as_bytes().is_none());
+    /// # Ok::<(), restride_storage::AllocError>(())
+    /// ```
     pub fn share(&mut self) {
         self.shared = true;
     }
@@ -168,12 +217,27 @@ impl Buffer {
     }
 
     /// The bytes, unless they are shared.
+    ///
+    /// ```
+    /// use restride_storage::Buffer;
+    ///
+    /// assert_eq!(Buffer::from_vec(vec![1u8, 2]).as_bytes(), Some(&[1, 2][..]));
+    /// ```
     pub fn as_bytes(&self) -> Option<&[u8]> {
         // SAFETY: B1 and B3.
         (!self.shared).then(|| unsafe { slice::from_raw_parts(self.as_ptr(), self.len) })
     }
 
     /// The bytes, unless they are shared or read-only.
+    ///
+    /// ```
+    /// use restride_storage::Buffer;
+    ///
+    /// let mut buffer = Buffer::zeroed(2, None)?;
+    /// buffer.as_bytes_mut().unwrap()[1] = 7;
+    /// assert_eq!(buffer.as_bytes(), Some(&[0, 7][..]));
+    /// # Ok::<(), restride_storage::AllocError>(())
+    /// ```
     pub fn as_bytes_mut(&mut self) -> Option<&mut [u8]> {
         let exclusive = self.writable && !self.shared;
         // SAFETY: B1 to B3.
@@ -220,6 +284,16 @@ pub struct UninitBuffer(Buffer);
 
 impl UninitBuffer {
     /// Allocates `len` bytes, from the [`SystemAllocator`] if no other is given.
+    ///
+    /// ```
+    /// use restride_storage::UninitBuffer;
+    ///
+    /// let mut room = UninitBuffer::new(2, None)?;
+    /// room.as_bytes_mut().fill(std::mem::MaybeUninit::new(7));
+    /// // SAFETY: every byte has been written.
+    /// assert_eq!(unsafe { room.assume_init() }.as_bytes(), Some(&[7, 7][..]));
+    /// # Ok::<(), restride_storage::AllocError>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory.

@@ -48,16 +48,44 @@ fn size_class(len: usize) -> usize {
 
 impl Pool {
     /// A pool that keeps up to `limit` idle bytes.
+    ///
+    /// ```
+    /// use restride_storage::{Buffer, Pool};
+    ///
+    /// let pool = std::sync::Arc::new(Pool::new(1 << 20));
+    /// let first = Buffer::zeroed(4096, Some(pool.clone()))?.as_ptr();
+    /// assert_eq!(Buffer::zeroed(4096, Some(pool))?.as_ptr(), first);
+    /// # Ok::<(), restride_storage::AllocError>(())
+    /// ```
     pub fn new(limit: usize) -> Self {
         Self { limit, idle: Mutex::default() }
     }
 
     /// How many bytes are waiting for reuse.
+    ///
+    /// ```
+    /// use restride_storage::{Buffer, Pool};
+    ///
+    /// let pool = std::sync::Arc::new(Pool::new(1 << 20));
+    /// drop(Buffer::zeroed(4096, Some(pool.clone()))?);
+    /// assert_eq!(pool.idle_bytes(), 4096);
+    /// # Ok::<(), restride_storage::AllocError>(())
+    /// ```
     pub fn idle_bytes(&self) -> usize {
         self.idle().bytes
     }
 
     /// Releases every idle block.
+    ///
+    /// ```
+    /// use restride_storage::{Buffer, Pool};
+    ///
+    /// let pool = std::sync::Arc::new(Pool::new(1 << 20));
+    /// drop(Buffer::zeroed(4096, Some(pool.clone()))?);
+    /// pool.clear();
+    /// assert_eq!(pool.idle_bytes(), 0);
+    /// # Ok::<(), restride_storage::AllocError>(())
+    /// ```
     pub fn clear(&self) {
         let released = std::mem::take(&mut *self.idle());
         drop(released);

@@ -128,7 +128,8 @@ fn a_destination_is_ready_for_its_framework() -> Result {
 
 #[test]
 fn a_source_with_no_known_stream_is_kept_until_it_is_read() -> Result {
-    let (framework, device) = (Framework::new()?, Device::open(0)?);
+    let framework = Framework::new()?;
+    let device = Device::open(0)?;
     let dst = Buffer::from_host(&device, &[7; LEN])?;
     dst.copy_from(0, &framework.export(&device, false), 0..LEN)?;
     framework.fill(2);
@@ -139,7 +140,8 @@ fn a_source_with_no_known_stream_is_kept_until_it_is_read() -> Result {
 
 #[test]
 fn a_loan_is_ready_on_its_stream_and_outlives_the_work_there() -> Result {
-    let (framework, device) = (Framework::new()?, Device::open(0)?);
+    let framework = Framework::new()?;
+    let device = Device::open(0)?;
     let stream = framework.stream.handle;
     for waits in [false, true] {
         let buffer = Buffer::from_host(&device, &[3; LEN])?;
@@ -163,7 +165,8 @@ fn a_loan_is_ready_on_its_stream_and_outlives_the_work_there() -> Result {
 
 #[test]
 fn a_borrowers_write_is_seen_from_the_current_stream_and_by_the_next_borrower() -> Result {
-    let (framework, next) = (Framework::new()?, Framework::new()?);
+    let framework = Framework::new()?;
+    let next = Framework::new()?;
     for (value, stream) in [(1, 1), (2, framework.stream.handle)] {
         let buffer = Buffer::zeroed(&framework.device()?, LEN)?;
         // SAFETY: the streams and the buffer are live.
@@ -221,7 +224,8 @@ fn a_call_leaves_the_threads_context_alone() -> Result {
 #[test]
 fn failures_say_why_and_leave_the_device_working() -> Result {
     let device = Device::open(0)?;
-    let (count, memory) = (devices()?.len(), device.info().memory as usize);
+    let count = devices()?.len();
+    let memory = device.info().memory as usize;
     assert_eq!(Device::open(99).err(), Some(CudaError::NoSuchDevice { index: 99, count }));
     let small = Buffer::from_host(&device, &[1])?;
     for bytes in [memory, usize::MAX] {

@@ -21,10 +21,52 @@ unsafe impl<T: Sync> Send for Iter<'_, T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Sync for Iter<'_, T> {}
 
-impl<'a, T> Iter<'a, T> {
+impl<'a, T> View<'a, T> {
+    /// The elements in row-major order.
+    ///
+    /// ```
+    /// use restride_view::{LayoutOps, View};
+    ///
+    /// assert!(View::new(&[1, 2, 3, 4], [2, 2])?.transpose().iter().eq(&[1, 3, 2, 4]));
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
-    pub(crate) fn new(view: &View<'a, T>) -> Self {
-        Self { base: view.raw.base, offsets: view.raw.layout.offsets(), borrow: PhantomData }
+    pub fn iter(&self) -> Iter<'a, T> {
+        Iter { base: self.raw.base, offsets: self.raw.layout.offsets(), borrow: PhantomData }
+    }
+
+    /// The elements in row-major order, each with its index.
+    ///
+    /// ```
+    /// use restride_view::View;
+    ///
+    /// let matrix = View::new(&[1, 2, 9, 4], [2, 2])?;
+    /// let (index, _) = matrix.indexed().max_by_key(|&(_, value)| value).unwrap();
+    /// assert_eq!(*index, [1, 0]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    pub fn indexed(&self) -> Indexed<Iter<'a, T>> {
+        Indexed::new(&self.raw.layout, self.iter())
+    }
+}
+
+impl<'a, T> IntoIterator for View<'a, T> {
+    type Item = &'a T;
+    type IntoIter = Iter<'a, T>;
+
+    #[inline]
+    fn into_iter(self) -> Iter<'a, T> {
+        self.iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &View<'a, T> {
+    type Item = &'a T;
+    type IntoIter = Iter<'a, T>;
+
+    #[inline]
+    fn into_iter(self) -> Iter<'a, T> {
+        self.iter()
     }
 }
 
@@ -72,10 +114,56 @@ unsafe impl<T: Send> Send for IterMut<'_, T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Sync for IterMut<'_, T> {}
 
-impl<'a, T> IterMut<'a, T> {
+impl<'a, T> ViewMut<'a, T> {
+    /// The elements in row-major order, for writing.
+    ///
+    /// ```
+    /// use restride_view::{LayoutOps, ViewMut, s};
+    ///
+    /// let mut data = [1, 2, 3, 4];
+    /// ViewMut::new(&mut data, [4])?.slice(s![..;2])?.iter_mut().for_each(|x| *x = 0);
+    /// assert_eq!(data, [0, 2, 0, 4]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
-    pub(crate) fn new(view: ViewMut<'a, T>) -> Self {
-        Self { base: view.raw.base, offsets: view.raw.layout.offsets(), borrow: PhantomData }
+    pub fn iter_mut(&mut self) -> IterMut<'_, T> {
+        self.view_mut().into_iter()
+    }
+
+    /// The elements in row-major order, for writing, each with its index.
+    ///
+    /// ```
+    /// use restride_view::ViewMut;
+    ///
+    /// let mut data = [0; 4];
+    /// for (index, x) in ViewMut::new(&mut data, [2, 2])?.indexed() {
+    ///     *x = 10 * index[0] + index[1];
+    /// }
+    /// assert_eq!(data, [0, 1, 10, 11]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    pub fn indexed(self) -> Indexed<IterMut<'a, T>> {
+        Indexed::new(&self.raw.layout.clone(), self.into_iter())
+    }
+}
+
+impl<'a, T> IntoIterator for ViewMut<'a, T> {
+    type Item = &'a mut T;
+    type IntoIter = IterMut<'a, T>;
+
+    #[inline]
+    fn into_iter(self) -> IterMut<'a, T> {
+        IterMut { base: self.raw.base, offsets: self.raw.layout.offsets(), borrow: PhantomData }
+    }
+}
+
+impl<'a, T> IntoIterator for &'a mut ViewMut<'_, T> {
+    type Item = &'a mut T;
+    type IntoIter = IterMut<'a, T>;
+
+    #[inline]
+    fn into_iter(self) -> IterMut<'a, T> {
+        self.iter_mut()
     }
 }
 
@@ -112,7 +200,7 @@ pub struct Indexed<I> {
 }
 
 impl<I> Indexed<I> {
-    pub(crate) fn new(layout: &Layout, elements: I) -> Self {
+    fn new(layout: &Layout, elements: I) -> Self {
         Self { indices: layout.indices(), elements }
     }
 }

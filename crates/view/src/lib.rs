@@ -3,8 +3,9 @@
 
 extern crate alloc;
 
+mod as_view;
+mod equality;
 mod error;
-mod held;
 #[cfg(feature = "image")]
 mod image;
 mod iter;
@@ -16,8 +17,8 @@ mod split;
 mod view;
 mod view_mut;
 
+pub use as_view::AsView;
 pub use error::ViewError;
-pub use held::{Held, Holder, Owner};
 pub use iter::{Indexed, Iter, IterMut};
 pub use ranked::{Ranked, RankedMut};
 pub use restride_layout::{

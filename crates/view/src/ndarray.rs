@@ -2,10 +2,12 @@
 
 use alloc::vec::Vec;
 
-use ::ndarray::{ArrayView, ArrayViewMut, Axis, Dimension, ShapeBuilder, StrideShape};
+use ::ndarray::{
+    ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Axis, Data, Dimension, ShapeBuilder, StrideShape,
+};
 
 use crate::raw::RawView;
-use crate::{Layout, LayoutError, LayoutOps, Result, View, ViewError, ViewMut};
+use crate::{AsView, Layout, LayoutError, LayoutOps, Result, View, ViewError, ViewMut};
 
 /// The base and layout of an array, given the pointer to its first element.
 fn locate<T>(first: *const T, shape: &[usize], strides: &[isize]) -> Result<(*const T, Layout)> {
@@ -35,6 +37,24 @@ impl<'a, T, D: Dimension> TryFrom<ArrayViewMut<'a, T, D>> for ViewMut<'a, T> {
     }
 }
 
+/// Panics beyond [`MAX_RANK`](crate::layout::MAX_RANK) axes, where `View::try_from` gives an error.
+impl<T, D: Dimension> AsView for ArrayRef<T, D> {
+    type Element = T;
+
+    fn as_view(&self) -> View<'_, T> {
+        self.view().try_into().unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+/// Panics beyond [`MAX_RANK`](crate::layout::MAX_RANK) axes, where `View::try_from` gives an error.
+impl<S: Data, D: Dimension> AsView for ArrayBase<S, D> {
+    type Element = S::Elem;
+
+    fn as_view(&self) -> View<'_, S::Elem> {
+        ArrayRef::as_view(self)
+    }
+}
+
 /// A layout as `ndarray` takes one from outside, which is with no negative strides.
 struct Parts<T, D> {
     shape: StrideShape<D>,
@@ -49,7 +69,9 @@ impl<T, D: Dimension> Parts<T, D> {
         if let Some(expected) = D::NDIM.filter(|&expected| expected != rank) {
             return Err(LayoutError::RankMismatch { expected, actual: rank }.into());
         }
-        let (mut shape, mut strides, mut reversed) = (D::zeros(rank), D::zeros(rank), Vec::new());
+        let mut shape = D::zeros(rank);
+        let mut strides = D::zeros(rank);
+        let mut reversed = Vec::new();
         for (axis, (&len, &stride)) in layout.shape().iter().zip(layout.strides()).enumerate() {
             let stride = if len > 1 && !layout.is_empty() { stride } else { 0 };
             (shape[axis], strides[axis]) = (len, stride.unsigned_abs());

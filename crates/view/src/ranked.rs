@@ -78,6 +78,26 @@ fn index_panic(index: usize, axis: usize, len: usize) -> ! {
     panic!("{}", LayoutError::IndexOutOfRange { index: index as i128, axis, len })
 }
 
+impl<'a, T> View<'a, T> {
+    /// An accessor whose rank is known at compile time, for indexing in hot loops.
+    ///
+    /// ```
+    /// use restride_view::View;
+    ///
+    /// let matrix = View::new(&[1, 2, 3, 4, 5, 6], [2, 3])?.with_rank::<2>()?;
+    /// let [rows, columns] = matrix.shape();
+    /// assert_eq!((0..rows).map(|row| matrix[[row, columns - 1]]).sum::<i32>(), 9);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the view has another rank.
+    #[inline]
+    pub fn with_rank<const N: usize>(&self) -> Result<Ranked<'a, T, N>> {
+        Ok(Ranked(Grid::new(&self.raw)?, PhantomData))
+    }
+}
+
 /// Indexes a [`View`] of rank `N`, from [`View::with_rank`].
 #[derive(Debug)]
 pub struct Ranked<'a, T, const N: usize>(Grid<T, N>, PhantomData<&'a T>);
@@ -95,11 +115,6 @@ impl<T, const N: usize> Clone for Ranked<'_, T, N> {
 }
 
 impl<'a, T, const N: usize> Ranked<'a, T, N> {
-    #[inline]
-    pub(crate) fn new(view: &View<'a, T>) -> Result<Self> {
-        Ok(Self(Grid::new(&view.raw)?, PhantomData))
-    }
-
     /// The length of each axis.
     #[inline]
     pub fn shape(&self) -> [usize; N] {
@@ -144,6 +159,27 @@ impl<T, const N: usize> Index<[usize; N]> for Ranked<'_, T, N> {
     }
 }
 
+impl<'a, T> ViewMut<'a, T> {
+    /// An accessor whose rank is known at compile time, for indexing in hot loops.
+    ///
+    /// ```
+    /// use restride_view::ViewMut;
+    ///
+    /// let mut data = [0; 4];
+    /// let mut matrix = ViewMut::new(&mut data, [2, 2])?.with_rank::<2>()?;
+    /// (0..2).for_each(|i| matrix[[i, i]] = 1);
+    /// assert_eq!(data, [1, 0, 0, 1]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the view has another rank.
+    #[inline]
+    pub fn with_rank<const N: usize>(self) -> Result<RankedMut<'a, T, N>> {
+        Ok(RankedMut(Grid::new(&self.raw)?, PhantomData))
+    }
+}
+
 /// Indexes a [`ViewMut`] of rank `N`, from [`ViewMut::with_rank`].
 #[derive(Debug)]
 pub struct RankedMut<'a, T, const N: usize>(Grid<T, N>, PhantomData<&'a mut T>);
@@ -153,12 +189,7 @@ unsafe impl<T: Send, const N: usize> Send for RankedMut<'_, T, N> {}
 // SAFETY: as above.
 unsafe impl<T: Sync, const N: usize> Sync for RankedMut<'_, T, N> {}
 
-impl<'a, T, const N: usize> RankedMut<'a, T, N> {
-    #[inline]
-    pub(crate) fn new(view: ViewMut<'a, T>) -> Result<Self> {
-        Ok(Self(Grid::new(&view.raw)?, PhantomData))
-    }
-
+impl<T, const N: usize> RankedMut<'_, T, N> {
     /// The length of each axis.
     #[inline]
     pub fn shape(&self) -> [usize; N] {

@@ -28,12 +28,11 @@ impl<T> RawView<T> {
         Ok(Self { base: slice.cast(), layout, gaps_readable: true })
     }
 
-    /// Checks that a row-major `shape` covers the slice exactly.
+    /// Checks that the layout stays inside the slice, and has as many elements.
     #[inline]
-    pub fn row_major(slice: NonNull<[T]>, shape: &[usize]) -> Result<Self> {
-        let layout = Layout::row_major(shape)?;
+    pub fn filling(slice: NonNull<[T]>, layout: Layout) -> Result<Self> {
         layout.check_len(slice.len())?;
-        Ok(Self { base: slice.cast(), layout, gaps_readable: true })
+        Self::over(slice, layout)
     }
 
     #[inline]

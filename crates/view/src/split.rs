@@ -37,6 +37,16 @@ impl<T> Fork for ViewMut<'_, T> {
 pub trait SplitOps: Fork {
     /// The parts before `index` and from `index` on, along `axis`.
     ///
+    /// ```
+    /// use restride_view::{SplitOps, ViewMut};
+    ///
+    /// let mut data = [1, 2, 3, 4];
+    /// let (mut left, right) = ViewMut::new(&mut data, [2, 2])?.split_at(1, 1)?;
+    /// left.iter_mut().zip(right).for_each(|(a, b)| std::mem::swap(a, b));
+    /// assert_eq!(data, [2, 1, 4, 3]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis, or `index` is greater than its length.
     fn split_at(self, axis: impl Integer, index: usize) -> Result<(Self, Self)> {
@@ -52,6 +62,14 @@ pub trait SplitOps: Fork {
 
     /// One part for each index of `axis`, without that axis.
     ///
+    /// ```
+    /// use restride_view::{SplitOps, View};
+    ///
+    /// let columns = View::new(&[1, 2, 3, 4], [2, 2])?.axis_iter(1)?;
+    /// assert!(columns.map(|column| column.iter().sum::<i32>()).eq([4, 6]));
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis.
     fn axis_iter(self, axis: impl Integer) -> Result<Parts<Self>> {
@@ -60,6 +78,13 @@ pub trait SplitOps: Fork {
     }
 
     /// Parts of `size` along `axis`. The last one may be shorter.
+    ///
+    /// ```
+    /// use restride_view::{LayoutOps, SplitOps, View};
+    ///
+    /// assert!(View::new(&[0; 10], [5, 2])?.chunks(0, 2)?.map(|rows| rows.shape()[0]).eq([2, 2, 1]));
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Errors
     /// If there is no such axis, or `size` is 0.
@@ -73,6 +98,14 @@ pub trait SplitOps: Fork {
     }
 
     /// Every one-dimensional line along `axis`, in row-major order of the other axes.
+    ///
+    /// ```
+    /// use restride_view::{SplitOps, View};
+    ///
+    /// let pixels = View::new(&[1, 2, 3, 4, 5, 6], [1, 2, 3])?.lanes(-1)?;
+    /// assert!(pixels.map(|pixel| pixel.iter().sum::<i32>()).eq([6, 15]));
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Errors
     /// If there is no such axis.

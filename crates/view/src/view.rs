@@ -4,10 +4,10 @@ use core::ops::Index;
 use core::ptr::NonNull;
 
 use bytemuck::{AnyBitPattern, NoUninit};
-use restride_layout::{Layout, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
+use restride_layout::{Integer, Layout, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
 
+use crate::Result;
 use crate::raw::RawView;
-use crate::{Indexed, Iter, Ranked, Result};
 
 /// A shared, strided borrow of elements: the tensor form of `&'a [T]`.
 ///
@@ -24,11 +24,8 @@ use crate::{Indexed, Iter, Ranked, Result};
 /// fn sync(_: impl Sync) {}
 /// sync(restride_view::View::scalar(&std::cell::Cell::new(0)));
 /// ```
-///
-/// The third parameter is only for functions that also take an owner: see [`Holder`](crate::Holder).
-#[repr(transparent)]
-pub struct View<'a, T, H = RawView<T>> {
-    pub(crate) raw: H,
+pub struct View<'a, T> {
+    pub(crate) raw: RawView<T>,
     borrow: PhantomData<&'a T>,
 }
 
@@ -47,14 +44,33 @@ impl<'a, T> View<'a, T> {
 
     /// Views a whole slice in row-major order.
     ///
+    /// ```
+    /// use restride_view::View;
+    ///
+    /// assert_eq!(View::new(&[1, 2, 3, 4, 5, 6], [2, 3])?[[1, 0]], 4);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    ///
     /// # Errors
     /// Unless `shape` has exactly as many elements as the slice.
     #[inline]
-    pub fn new(data: &'a [T], shape: impl AsRef<[usize]>) -> Result<Self> {
-        Ok(Self { raw: RawView::row_major(data.into(), shape.as_ref())?, borrow: PhantomData })
+    pub fn new<I: Integer>(data: &'a [T], shape: impl AsRef<[I]>) -> Result<Self> {
+        Ok(Self {
+            raw: RawView::filling(data.into(), Layout::row_major(shape)?)?,
+            borrow: PhantomData,
+        })
     }
 
     /// Views a slice through any layout.
+    ///
+    /// ```
+    /// use restride_view::{Layout, View};
+    ///
+    /// let padded_rows = [1, 2, 0, 3, 4, 0];
+    /// let matrix = View::with_layout(&padded_rows, Layout::pitched([2, 2], 0, 3)?)?;
+    /// assert!(matrix.iter().eq(&[1, 2, 3, 4]));
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Errors
     /// If an element would lie outside the slice.
@@ -64,6 +80,13 @@ impl<'a, T> View<'a, T> {
     }
 
     /// Views one value, with rank 0.
+    ///
+    /// ```
+    /// use restride_view::{RepeatOps, View};
+    ///
+    /// assert!(View::scalar(&7).broadcast_to([2])?.iter().eq(&[7, 7]));
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
     pub fn scalar(value: &'a T) -> Self {
         let raw = RawView { base: value.into(), layout: Layout::default(), gaps_readable: true };
@@ -71,6 +94,16 @@ impl<'a, T> View<'a, T> {
     }
 
     /// Views the elements that `layout` places after `base`. What lies between is never read.
+    ///
+    /// ```
+    /// use restride_view::{Layout, View};
+    ///
+    /// let data = [1, 2, 3];
+    /// // SAFETY: both elements lie in `data`, which outlives the view.
+    /// let ends = unsafe { View::from_raw_parts(data.as_ptr(), Layout::new([2], [2], 0)?) };
+    /// assert!(ends.iter().eq(&[1, 3]));
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Safety
     /// `base` must be aligned and not null. Each element must be in the allocation that `base`
@@ -83,6 +116,14 @@ impl<'a, T> View<'a, T> {
     }
 
     /// The pointer that the layout's offsets count from.
+    ///
+    /// ```
+    /// use restride_view::{LayoutOps, View};
+    ///
+    /// let data = [1, 2, 3];
+    /// assert_eq!(View::new(&data, [3])?.flip(0)?.base_ptr(), data.as_ptr());
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
     pub fn base_ptr(&self) -> *const T {
         self.raw.base.as_ptr()
@@ -91,12 +132,28 @@ impl<'a, T> View<'a, T> {
     /// Whether everything in the layout's span may be read, and not only the elements.
     ///
     /// It is false for parts of a split mutable view, whose gaps belong to their siblings.
+    ///
+    /// ```
+    /// use restride_view::{LayoutOps, View, s};
+    ///
+    /// assert!(View::new(&[1, 2, 3], [3])?.slice(s![..;2])?.gaps_readable());
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
     pub fn gaps_readable(&self) -> bool {
         self.raw.gaps_readable
     }
 
     /// The element at `index`.
+    ///
+    /// ```
+    /// use restride_view::View;
+    ///
+    /// let matrix = View::new(&[1, 2, 3, 4], [2, 2])?;
+    /// assert_eq!(matrix.get([1, 0])?, &3);
+    /// assert!(matrix.get([2, 0]).is_err());
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Errors
     /// If the index has the wrong rank or is out of range.
@@ -108,6 +165,15 @@ impl<'a, T> View<'a, T> {
 
     /// The element at `index`, without checks.
     ///
+    /// ```
+    /// use restride_view::View;
+    ///
+    /// let matrix = View::new(&[1, 2, 3, 4], [2, 2])?;
+    /// // SAFETY: the index is in range.
+    /// assert_eq!(unsafe { matrix.get_unchecked([1, 0]) }, &3);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    ///
     /// # Safety
     /// The index must have the view's rank and be in range.
     #[inline]
@@ -117,33 +183,29 @@ impl<'a, T> View<'a, T> {
     }
 
     /// The elements as a slice, if they are contiguous and in row-major order.
+    ///
+    /// ```
+    /// use restride_view::{LayoutOps, View};
+    ///
+    /// let matrix = View::new(&[1, 2, 3, 4], [2, 2])?;
+    /// assert_eq!(matrix.as_slice(), Some(&[1, 2, 3, 4][..]));
+    /// assert_eq!(matrix.transpose().as_slice(), None);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
     pub fn as_slice(&self) -> Option<&'a [T]> {
         // SAFETY: V1, and the slice has no gaps.
         self.raw.as_slice().map(|slice| unsafe { slice.as_ref() })
     }
 
-    /// An accessor whose rank is known at compile time, for indexing in hot loops.
+    /// Views the bytes as another type. A change of size changes the length of the last axis.
     ///
-    /// # Errors
-    /// If the view has another rank.
-    #[inline]
-    pub fn with_rank<const N: usize>(&self) -> Result<Ranked<'a, T, N>> {
-        Ranked::new(self)
-    }
-
-    /// The elements in row-major order.
-    #[inline]
-    pub fn iter(&self) -> Iter<'a, T> {
-        Iter::new(self)
-    }
-
-    /// The elements in row-major order, each with its index.
-    pub fn indexed(&self) -> Indexed<Iter<'a, T>> {
-        Indexed::new(&self.raw.layout, self.iter())
-    }
-
-    /// The same bytes as another type. A change of size changes the length of the last axis.
+    /// ```
+    /// use restride_view::View;
+    ///
+    /// assert_eq!(View::new(&[1.0f32], [1])?.reinterpret::<u32>()?[[0]], 0x3f80_0000);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Errors
     /// If the elements would be misaligned, or as [`Layout::reinterpreted`] says.
@@ -192,35 +254,6 @@ impl<T, I: AsRef<[usize]>> Index<I> for View<'_, T> {
     }
 }
 
-impl<'a, T> IntoIterator for View<'a, T> {
-    type Item = &'a T;
-    type IntoIter = Iter<'a, T>;
-
-    #[inline]
-    fn into_iter(self) -> Iter<'a, T> {
-        self.iter()
-    }
-}
-
-impl<'a, T> IntoIterator for &View<'a, T> {
-    type Item = &'a T;
-    type IntoIter = Iter<'a, T>;
-
-    #[inline]
-    fn into_iter(self) -> Iter<'a, T> {
-        self.iter()
-    }
-}
-
-/// Views are equal when their shapes and values are, whatever their strides.
-impl<T: PartialEq<U>, U> PartialEq<View<'_, U>> for View<'_, T> {
-    fn eq(&self, other: &View<'_, U>) -> bool {
-        self.shape() == other.shape() && self.iter().eq(other)
-    }
-}
-
-impl<T: Eq> Eq for View<'_, T> {}
-
 impl<T> View<'_, T> {
     fn fmt_with<'v, D: fmt::Display>(
         &'v self,
@@ -243,7 +276,13 @@ impl<T: fmt::Display> fmt::Display for View<'_, T> {
 
 impl<T: fmt::Debug> fmt::Debug for View<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.fmt_with(f, |element| fmt::from_fn(move |f| element.fmt(f)))?;
+        struct AsDebug<'a, T>(&'a T);
+        impl<T: fmt::Debug> fmt::Display for AsDebug<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+        self.fmt_with(f, AsDebug)?;
         write!(f, ", shape={:?}, strides={:?}", self.shape(), self.strides())
     }
 }

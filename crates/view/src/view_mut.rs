@@ -4,10 +4,10 @@ use core::ops::{Index, IndexMut};
 use core::ptr::NonNull;
 
 use bytemuck::Pod;
-use restride_layout::{Layout, LayoutOps, LayoutSlot};
+use restride_layout::{Integer, Layout, LayoutOps, LayoutSlot};
 
 use crate::raw::RawView;
-use crate::{Indexed, IterMut, RankedMut, Result, View};
+use crate::{Result, View};
 
 /// An exclusive, strided borrow of elements: the tensor form of `&'a mut [T]`.
 ///
@@ -55,14 +55,35 @@ impl<'a, T> ViewMut<'a, T> {
 
     /// Views a whole slice in row-major order.
     ///
+    /// ```
+    /// use restride_view::ViewMut;
+    ///
+    /// let mut data = [0; 4];
+    /// ViewMut::new(&mut data, [2, 2])?[[1, 0]] = 7;
+    /// assert_eq!(data, [0, 0, 7, 0]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    ///
     /// # Errors
     /// Unless `shape` has exactly as many elements as the slice.
     #[inline]
-    pub fn new(data: &'a mut [T], shape: impl AsRef<[usize]>) -> Result<Self> {
-        Ok(Self { raw: RawView::row_major(data.into(), shape.as_ref())?, borrow: PhantomData })
+    pub fn new<I: Integer>(data: &'a mut [T], shape: impl AsRef<[I]>) -> Result<Self> {
+        Ok(Self {
+            raw: RawView::filling(data.into(), Layout::row_major(shape)?)?,
+            borrow: PhantomData,
+        })
     }
 
     /// Views a slice through any layout that reaches no element twice.
+    ///
+    /// ```
+    /// use restride_view::{Layout, ViewMut};
+    ///
+    /// let mut data = [0; 5];
+    /// ViewMut::with_layout(&mut data, Layout::pitched([2, 2], 0, 3)?)?[[1, 0]] = 7;
+    /// assert_eq!(data, [0, 0, 0, 7, 0]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Errors
     /// If an element would lie outside the slice, or the layout [may overlap](Layout::may_overlap).
@@ -73,6 +94,17 @@ impl<'a, T> ViewMut<'a, T> {
     }
 
     /// Views the elements that `layout` places after `base`. What lies between is never touched.
+    ///
+    /// ```
+    /// use restride_view::{Layout, ViewMut};
+    ///
+    /// let mut data = [0; 3];
+    /// // SAFETY: both elements lie in `data`, which nothing else uses meanwhile.
+    /// let mut ends = unsafe { ViewMut::from_raw_parts(data.as_mut_ptr(), Layout::new([2], [2], 0)?) };
+    /// ends[[1]] = 7;
+    /// assert_eq!(data, [0, 0, 7]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Safety
     /// `base` must be aligned and not null. Each element must be in the allocation that `base`
@@ -85,12 +117,29 @@ impl<'a, T> ViewMut<'a, T> {
     }
 
     /// The pointer that the layout's offsets count from. Only elements may be written through it.
+    ///
+    /// ```
+    /// use restride_view::{LayoutOps, ViewMut};
+    ///
+    /// let mut data = [1, 2, 3];
+    /// let start = data.as_mut_ptr();
+    /// assert_eq!(ViewMut::new(&mut data, [3])?.flip(0)?.base_mut_ptr(), start);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
     pub fn base_mut_ptr(&mut self) -> *mut T {
         self.raw.base.as_ptr()
     }
 
     /// Borrows the elements for reading.
+    ///
+    /// ```
+    /// use restride_view::ViewMut;
+    ///
+    /// let mut data = [1, 2, 3];
+    /// assert_eq!(ViewMut::new(&mut data, [3])?.view().iter().sum::<i32>(), 6);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
     pub fn view(&self) -> View<'_, T> {
         // SAFETY: V1 and V3 carry over, and `self` cannot write meanwhile.
@@ -98,12 +147,30 @@ impl<'a, T> ViewMut<'a, T> {
     }
 
     /// Reborrows the view, so that it outlives an operation that consumes it.
+    ///
+    /// ```
+    /// use restride_view::{LayoutOps, ViewMut};
+    ///
+    /// let mut data = [0; 4];
+    /// let mut matrix = ViewMut::new(&mut data, [2, 2])?;
+    /// matrix.view_mut().transpose()[[0, 1]] = 7;
+    /// assert_eq!(matrix[[1, 0]], 7);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
         ViewMut { raw: self.raw.clone(), borrow: PhantomData }
     }
 
     /// The element at `index`.
+    ///
+    /// ```
+    /// use restride_view::ViewMut;
+    ///
+    /// let mut data = [1, 2, 3];
+    /// assert_eq!(ViewMut::new(&mut data, [3])?.get([2])?, &3);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Errors
     /// If the index has the wrong rank or is out of range.
@@ -115,6 +182,15 @@ impl<'a, T> ViewMut<'a, T> {
 
     /// The element at `index`, for writing.
     ///
+    /// ```
+    /// use restride_view::ViewMut;
+    ///
+    /// let mut data = [1, 2, 3];
+    /// *ViewMut::new(&mut data, [3])?.get_mut([2])? += 10;
+    /// assert_eq!(data, [1, 2, 13]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    ///
     /// # Errors
     /// If the index has the wrong rank or is out of range.
     #[inline]
@@ -125,6 +201,16 @@ impl<'a, T> ViewMut<'a, T> {
 
     /// The element at `index`, for writing, without checks.
     ///
+    /// ```
+    /// use restride_view::ViewMut;
+    ///
+    /// let mut data = [1, 2, 3];
+    /// // SAFETY: the index is in range.
+    /// unsafe { *ViewMut::new(&mut data, [3])?.get_unchecked_mut([0]) = 9 };
+    /// assert_eq!(data, [9, 2, 3]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
+    ///
     /// # Safety
     /// The index must have the view's rank and be in range.
     #[inline]
@@ -134,33 +220,30 @@ impl<'a, T> ViewMut<'a, T> {
     }
 
     /// The elements as a slice, if they are contiguous and in row-major order.
+    ///
+    /// ```
+    /// use restride_view::{LayoutOps, ViewMut};
+    ///
+    /// let mut data = [1, 2, 4, 3];
+    /// ViewMut::new(&mut data, [2, 2])?.slice_axis(0, 1)?.into_slice().unwrap().sort();
+    /// assert_eq!(data, [1, 2, 3, 4]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     #[inline]
     pub fn into_slice(self) -> Option<&'a mut [T]> {
         // SAFETY: V1 and V2, and the slice has no gaps.
         self.raw.as_slice().map(|mut slice| unsafe { slice.as_mut() })
     }
 
-    /// An accessor whose rank is known at compile time, for indexing in hot loops.
+    /// Views the bytes as another type. A change of size changes the length of the last axis.
     ///
-    /// # Errors
-    /// If the view has another rank.
-    #[inline]
-    pub fn with_rank<const N: usize>(self) -> Result<RankedMut<'a, T, N>> {
-        RankedMut::new(self)
-    }
-
-    /// The elements in row-major order, for writing.
-    #[inline]
-    pub fn iter_mut(&mut self) -> IterMut<'_, T> {
-        self.view_mut().into_iter()
-    }
-
-    /// The elements in row-major order, for writing, each with its index.
-    pub fn indexed(self) -> Indexed<IterMut<'a, T>> {
-        Indexed::new(&self.raw.layout.clone(), self.into_iter())
-    }
-
-    /// The same bytes as another type. A change of size changes the length of the last axis.
+    /// ```
+    /// use restride_view::{LayoutOps, ViewMut};
+    ///
+    /// let mut data = [0u16; 2];
+    /// assert_eq!(ViewMut::new(&mut data, [2])?.reinterpret::<u8>()?.shape(), [4]);
+    /// # Ok::<(), restride_view::ViewError>(())
+    /// ```
     ///
     /// # Errors
     /// If the elements would be misaligned, or as [`Layout::reinterpreted`] says.
@@ -209,32 +292,6 @@ impl<T, I: AsRef<[usize]>> IndexMut<I> for ViewMut<'_, T> {
     fn index_mut(&mut self, index: I) -> &mut T {
         // SAFETY: V1 and V2.
         unsafe { self.raw.index(index.as_ref()).as_mut() }
-    }
-}
-
-impl<'a, T> IntoIterator for ViewMut<'a, T> {
-    type Item = &'a mut T;
-    type IntoIter = IterMut<'a, T>;
-
-    #[inline]
-    fn into_iter(self) -> IterMut<'a, T> {
-        IterMut::new(self)
-    }
-}
-
-impl<'a, T> IntoIterator for &'a mut ViewMut<'_, T> {
-    type Item = &'a mut T;
-    type IntoIter = IterMut<'a, T>;
-
-    #[inline]
-    fn into_iter(self) -> IterMut<'a, T> {
-        self.iter_mut()
-    }
-}
-
-impl<T: PartialEq<U>, U> PartialEq<ViewMut<'_, U>> for ViewMut<'_, T> {
-    fn eq(&self, other: &ViewMut<'_, U>) -> bool {
-        self.view() == other.view()
     }
 }
 

@@ -58,7 +58,8 @@ fn call_dlpack<'py>(
     object: &Bound<'py, PyAny>,
     options: ImportOptions,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (py, name) = (object.py(), intern!(object.py(), "__dlpack__"));
+    let py = object.py();
+    let name = intern!(object.py(), "__dlpack__");
     let call = |versioned| object.call_method(name, (), Some(&options.keywords(py, versioned)?));
     match call(true) {
         Err(error) if error.is_instance_of::<PyTypeError>(py) => call(false),

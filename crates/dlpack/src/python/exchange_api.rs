@@ -119,8 +119,10 @@ unsafe extern "C" fn allocate<T: ExchangeType>(
 ) -> c_int {
     // SAFETY: by the protocol, these four fields of the prototype are set, and the pointers valid.
     unsafe {
-        let (device, ndim, dtype, shape) =
-            ((*prototype).device, (*prototype).ndim, (*prototype).dtype, (*prototype).shape);
+        let device = (*prototype).device;
+        let ndim = (*prototype).ndim;
+        let dtype = (*prototype).dtype;
+        let shape = (*prototype).shape;
         let tensor = DLTensor {
             data: ptr::null_mut(),
             device,

@@ -29,8 +29,8 @@ impl Device {
         Ok(Self { context: Context::open(index)?, follows: None })
     }
 
-    /// The same device, on whichever `CUstream` a function names each time that work is queued.
-    /// If it names none, that is as if the device followed nobody.
+    /// Makes the device queue its work on whichever `CUstream` a function names at the time.
+    /// Where the function names none, the device uses the stream that it had.
     ///
     /// # Safety
     /// The stream must be of the device's primary context, and live until the call that asked for

@@ -76,8 +76,9 @@ impl Stages {
     pub fn take(&self) -> Result<Stage> {
         let mut stages = self.lock();
         let is_full = stages.len() >= KEPT;
-        let oldest = stages
-            .pop_front_if(|stage| is_full || stage.travelling.as_ref().is_none_or(Event::is_done));
+        let is_free = |stage: &Stage| stage.travelling.as_ref().is_none_or(Event::is_done);
+        let oldest =
+            if is_full || stages.front().is_some_and(is_free) { stages.pop_front() } else { None };
         drop(stages);
         oldest.map_or_else(Stage::new, Ok)
     }

@@ -165,7 +165,8 @@ impl Buffer {
     /// If either range is out of bounds, this buffer is read-only, or the device fails.
     pub fn copy_from(&self, offset: usize, src: &Self, range: Range<usize>) -> Result<()> {
         let len = range.len();
-        let (to, from) = (self.address(offset, len)?, src.address(range.start, len)?);
+        let to = self.address(offset, len)?;
+        let from = src.address(range.start, len)?;
         if !self.is_writable() {
             return Err(CudaError::ReadOnly);
         }

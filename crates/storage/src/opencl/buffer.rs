@@ -139,7 +139,7 @@ impl Buffer {
         unsafe { Self::create(device, bytes.len(), bytes.as_ptr()) }
     }
 
-    /// As [`from_host`](Self::from_host), for memory that cannot be borrowed as a slice.
+    /// Makes a buffer with a copy of host memory that cannot be borrowed as a slice.
     ///
     /// # Errors
     /// If the device has no room.
@@ -186,8 +186,8 @@ impl Buffer {
         };
         let flags = query::<u64>(info(ffi::CL_MEM_FLAGS))?;
         let host = query::<usize>(info(ffi::CL_MEM_HOST_PTR))?;
-        let (len, context) =
-            (query(info(ffi::CL_MEM_SIZE))?, query::<usize>(info(ffi::CL_MEM_CONTEXT))?);
+        let len = query(info(ffi::CL_MEM_SIZE))?;
+        let context = query::<usize>(info(ffi::CL_MEM_CONTEXT))?;
         // SAFETY: both handles are live, and are retained here.
         let (mem, context) = unsafe {
             (Mem::from_raw_copied_ptr(mem).into(), Context::from_raw_copied_ptr(context as _))
@@ -235,7 +235,7 @@ impl Buffer {
         unsafe { self.read_raw(offset, bytes) }
     }
 
-    /// As [`read`](Self::read), into memory that may be uninitialised or shared.
+    /// Reads bytes of the buffer into host memory that may be uninitialised or shared.
     ///
     /// # Errors
     /// If the bytes are out of range, or the device fails.
@@ -270,7 +270,7 @@ impl Buffer {
         unsafe { self.write_raw(offset, bytes) }
     }
 
-    /// As [`write`](Self::write), from memory that cannot be borrowed as a slice.
+    /// Writes bytes of the buffer from host memory that cannot be borrowed as a slice.
     ///
     /// # Errors
     /// If the bytes are out of range, the buffer is read-only, or the device fails.

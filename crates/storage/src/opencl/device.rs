@@ -86,10 +86,8 @@ impl Device {
         {
             return Err(OpenClError::OutOfOrderQueue);
         }
-        let (id, context) = (
-            query::<usize>(info(ffi::CL_QUEUE_DEVICE))?,
-            query::<usize>(info(ffi::CL_QUEUE_CONTEXT))?,
-        );
+        let id = query::<usize>(info(ffi::CL_QUEUE_DEVICE))?;
+        let context = query::<usize>(info(ffi::CL_QUEUE_CONTEXT))?;
         // SAFETY: both handles are the queue's, which keeps them alive.
         let (info, context) =
             unsafe { (DeviceInfo::of(id)?, Context::from_raw_copied_ptr(context as _).into()) };

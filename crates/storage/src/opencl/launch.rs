@@ -66,8 +66,9 @@ impl Device {
             CString::new(options).map_err(|error| OpenClError::Build { log: error.to_string() })?;
         // A length of 0 would mean that the text ends in a NUL.
         let source = if source.is_empty() { " " } else { source };
-        let (id, text, len) =
-            (self.info().id as ffi::cl_device_id, source.as_ptr().cast(), source.len());
+        let id = self.info().id as ffi::cl_device_id;
+        let text = source.as_ptr().cast();
+        let len = source.len();
         // SAFETY: every pointer outlives its call, and we own the new program.
         unsafe {
             let program = create("clCreateProgramWithSource", |code| {
@@ -101,7 +102,8 @@ impl Kernel<'_> {
     /// # Errors
     /// If the driver fails.
     pub fn max_work_group(&self) -> Result<usize> {
-        let (kernel, info) = (self.handle.as_ptr(), self.device.info());
+        let kernel = self.handle.as_ptr();
+        let info = self.device.info();
         // SAFETY: both handles are live, and `query` passes room for what it asks for.
         let own: usize = query(|size, value, needed| unsafe {
             ffi::clGetKernelWorkGroupInfo(
@@ -130,8 +132,9 @@ impl Kernel<'_> {
         groups: usize,
         group_size: usize,
     ) -> Result<()> {
-        let (queue, kernel, items) =
-            (self.device.usable_queue()?, self.handle.as_ptr(), groups.saturating_mul(group_size));
+        let queue = self.device.usable_queue()?;
+        let kernel = self.handle.as_ptr();
+        let items = groups.saturating_mul(group_size);
         // SAFETY: the caller's contract. OpenCL copies each argument, and keeps what it needs alive.
         unsafe {
             for (index, argument) in (0..).zip(arguments) {
