@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod changes;
 mod converter;
 mod float_mode;
@@ -20,8 +22,8 @@ pub use changes::{ChangeFinder, read_value};
 pub use converter::Converter;
 pub use float_mode::with_default_float_mode;
 pub use instructions::Instructions;
-pub use measure::{MeasureLoop, raise_greatest};
+pub use measure::{MeasureLoop, Signs, raise_greatest};
 pub use range::finite_range;
-pub use recipe::{Pitched, Recipe, Rows, Step};
+pub use recipe::{Packed, Pitched, Recipe, Rows, Step};
 pub use restride_dtype as dtype;
 pub use slices::cast_slice;

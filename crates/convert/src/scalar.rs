@@ -34,19 +34,29 @@ const fn bits<T>() -> usize {
     8 * size_of::<T>()
 }
 
+/// Its field is one load or store even in an unoptimised build, where `read_unaligned` is several calls.
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
 #[inline(always)]
-unsafe fn write<T>(to: *mut u8, value: T) {
+unsafe fn read<T: Copy>(from: *const u8) -> T {
+    // SAFETY: a loader is given its element.
+    unsafe { (*(from as *const Unaligned<T>)).0 }
+}
+
+#[inline(always)]
+unsafe fn write<T: Copy>(to: *mut u8, value: T) {
     // SAFETY: a storer is given room for its element.
-    unsafe { to.cast::<T>().write_unaligned(value) }
+    unsafe { (*(to as *mut Unaligned<T>)).0 = value }
 }
 
 pub fn format_of(dtype: DType) -> NarrowFormat {
     dtype.narrow_format().expect("the kernel was chosen for a narrow float")
 }
 
-loader!([T: Copy] Raw => One<T>, bits::<T>(), |from| One(from.cast::<T>().read_unaligned()));
+loader!([T: Copy] Raw => One<T>, bits::<T>(), |from| One(read::<T>(from)));
 loader!([T: Real, W: Real] T => One<W>, bits::<T>(), |from| {
-    One(from.cast::<T>().read_unaligned().to())
+    One(read::<T>(from).to())
 });
 loader!([] Code => One<f32>, 8,
     |recipe| -> NarrowFormat { format_of(recipe.from) },
@@ -123,11 +133,23 @@ storer!([const LEN: usize] TwoCodes<LEN> => Nibbles, 8 / LEN, |TwoCodes(codes), 
     to.write((codes | codes >> 4) as u8)
 });
 
+/// Two int4 values in one byte, each plus 8. Unpacked, each is an `i8`.
+pub struct Int4Pair;
+
+loader!([] Int4Pair => TwoCodes<2>, 4, |from| {
+    let codes = [from.read() & 0xf, from.read() >> 4];
+    TwoCodes(u16::from_le_bytes([codes[0].wrapping_sub(8), codes[1].wrapping_sub(8)]))
+});
+storer!([] TwoCodes<2> => Int4Pair, 4, |TwoCodes(values), to| {
+    let code = |byte: u16| ((byte as i8).clamp(-8, 7) + 8) as u8;
+    to.write(code(values) | code(values >> 8) << 4)
+});
+
 /// A 64-bit integer `T`, loaded into 128 bits, where scaling it cannot overflow.
 pub struct Long<T>(PhantomData<T>);
 
-loader!([T: Into<i128>] Long<T> => One<i128>, 64, |from| {
-    One(from.cast::<T>().read_unaligned().into())
+loader!([T: Copy + Into<i128>] Long<T> => One<i128>, 64, |from| {
+    One(read::<T>(from).into())
 });
 // It stores the low 64 bits, which a later hop narrows to the destination.
 storer!([] One<i128> => Long<u64>, 64,
@@ -167,10 +189,14 @@ macro_rules! arithmetic {
 
             #[inline(always)]
             unsafe fn divide(self, scale: Self) -> Self {
-                let quotient = self.0 / scale.0;
+                Self(self.0 / scale.0)
+            }
+
+            #[inline(always)]
+            unsafe fn stop_int8(self, scale: Self) -> Self {
                 let least = -127 as $number;
-                let stops = (scale.0 == WIDEST_INT8_SCALE as $number) & (quotient < least);
-                Self(if stops { least } else { quotient })
+                let stops = (scale.0 == WIDEST_INT8_SCALE as $number) & (self.0 < least);
+                Self(if stops { least } else { self.0 })
             }
         }
     )*};

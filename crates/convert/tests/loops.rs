@@ -2,7 +2,14 @@
 
 use fastrand::Rng;
 use restride_convert::dtype::{DType, Element, Kind, Value, Visitor};
-use restride_convert::{Converter, Instructions, Pitched, Recipe, Rows, Step, read_value};
+use restride_convert::{Converter, Instructions, Packed, Pitched, Recipe, Rows, Step, read_value};
+
+fn every_choice() -> Vec<Instructions> {
+    let fastest = Instructions::fastest();
+    let mut all = vec![Instructions::BASELINE, fastest.without_avx512(), fastest];
+    all.dedup();
+    all
+}
 
 /// Rows that are shorter than a block, whole blocks, ragged, and longer than a chunk.
 const SHAPES: [[usize; 2]; 4] = [[2, 6], [3, 32], [2, 46], [1, 2310]];
@@ -113,7 +120,7 @@ fn check(recipe: Recipe) {
     for shape @ [count, len] in SHAPES.into_iter().take(if cfg!(miri) { 2 } else { 4 }) {
         let src = Vec::from_iter((0..count * len).flat_map(|_| element(rng, from)));
         let factors = random_factors(rng, &recipe, shape);
-        for with in [Instructions::BASELINE, Instructions::fastest()] {
+        for with in every_choice() {
             if Converter::new(recipe, with).is_none() {
                 assert!(from == to || from.size() == to.size() && to.kind() != Kind::Float);
                 continue;
@@ -185,39 +192,60 @@ fn quantising_and_both_kinds_of_overflow() {
 
 #[test]
 #[cfg_attr(miri, ignore = "too large to interpret")]
-fn float4_goes_two_to_a_byte() {
+fn four_bit_values_go_two_to_a_byte() {
     let float4 = DType::F4E2M1FnX2;
-    let format = float4.narrow_format().unwrap();
     let rng = &mut Rng::with_seed(4);
-    for wide in [DType::F16, DType::Bf16, DType::F32] {
+    let wides = [DType::F16, DType::Bf16, DType::F32];
+    for (wide, narrow) in wides.into_iter().flat_map(|wide| [(wide, float4), (wide, DType::I8)]) {
+        let is_int4 = narrow == DType::I8;
         for (shape @ [count, len], per_element) in
             SHAPES.into_iter().flat_map(|shape| [(shape, false), (shape, true)])
         {
-            let packed = |from, to, step| Recipe {
+            let recipe = |from, to, step, packed| Recipe {
                 step,
                 per_element,
-                packs_float4: true,
+                packed,
                 ..Recipe::plain(from, to)
             };
-            let encode = Recipe { saturates: Some(true), ..packed(wide, float4, Step::Divide) };
-            let decode = packed(float4, wide, Step::Affine);
-            let number =
-                |rng: &mut Rng| stored(Value::Float(f64::from(rng.i32(-99..99)) / 8.0), wide);
+            let encode = Recipe {
+                saturates: (!is_int4).then_some(true),
+                rounds: is_int4,
+                ..recipe(wide, narrow, Step::Divide, Packed::Result)
+            };
+            let decode = recipe(narrow, wide, Step::Affine, Packed::Source);
+            // Ties, their neighbours in an `f32`, and now and then anything at all.
+            let number = |rng: &mut Rng| {
+                let tie = rng.i32(-40..40) as f32 / 4.0;
+                let near = [tie, tie.next_up(), tie.next_down()][rng.usize(..3)];
+                if rng.u8(..8) == 0 {
+                    element(rng, wide)
+                } else {
+                    stored(Value::Float(near.into()), wide)
+                }
+            };
             let src = Vec::from_iter((0..count * len).flat_map(|_| number(rng)));
-            let factors = random_factors(rng, &encode, shape);
+            let mut factors = random_factors(rng, &encode, shape);
+            factors.iter_mut().step_by(2).for_each(|[scale, _]| *scale = 1.0);
             let pair = |i: usize| factors[if per_element { i } else { i / len }];
-            for with in [Instructions::BASELINE, Instructions::fastest()] {
+            for with in every_choice() {
                 let bytes = run(encode, with, &src, &factors, shape, len / 2);
                 let back = run(decode, with, &bytes, &factors, shape, len * wide.size());
                 for (i, (given, got)) in
                     src.chunks(wide.size()).zip(back.chunks(wide.size())).enumerate()
                 {
                     let code = bytes[i / 2] >> (4 * (i % 2)) & 0xf;
-                    assert_eq!([code], *expected(&encode, loaded(given, wide), pair(i)));
-                    assert_eq!(
-                        got,
-                        expected(&decode, Value::Float(format.decode(code).into()), pair(i))
-                    );
+                    let given = loaded(given, wide);
+                    let wanted = expected(&encode, given, pair(i))[0];
+                    let value = if is_int4 {
+                        assert_eq!(code as i8 - 8, (wanted as i8).clamp(-8, 7), "{given}");
+                        f32::from(code) - 8.0
+                    } else {
+                        // Arithmetic may give a NaN either sign.
+                        let sign = if f32::from_value(given).unwrap().is_nan() { 8 } else { 0 };
+                        assert_eq!(code | sign, wanted | sign, "{given}");
+                        float4.narrow_format().unwrap().decode(code)
+                    };
+                    assert_eq!(got, expected(&decode, Value::Float(value.into()), pair(i)));
                 }
             }
         }

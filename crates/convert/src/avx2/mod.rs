@@ -9,7 +9,7 @@ use restride_dtype::{Bool, DType, Element, Kind, NarrowFormat, Specials, bf16, f
 use crate::kernel::{Arithmetic, Block, WIDEST_INT8_SCALE, loader, storer};
 use crate::recipe::Recipe;
 use crate::rules::{Float, Real};
-use crate::scalar::{Code, Nibbles, Raw, Whole, format_of};
+use crate::scalar::{Code, Raw, Whole, format_of};
 
 /// Sixteen `f32`s, which is the shortest block of scales in common use.
 #[derive(Clone, Copy)]
@@ -25,6 +25,11 @@ macro_rules! both {
         ({ $(let $name = $first;)+ $body }, { $(let $name = $last;)+ $body })
     };
 }
+
+mod four_bits;
+mod reduce;
+
+pub use reduce::greatest_of_eight_runs;
 
 impl From<(__m256, __m256)> for F32x16 {
     #[inline(always)]
@@ -57,11 +62,16 @@ impl Arithmetic for F32x16 {
 
     #[inline(always)]
     unsafe fn divide(self, scale: Self) -> Self {
+        Self(_mm256_div_ps(self.0, scale.0), _mm256_div_ps(self.1, scale.1))
+    }
+
+    #[inline(always)]
+    unsafe fn stop_int8(self, scale: Self) -> Self {
         both!(x = self.0, self.1; scale = scale.0, scale.1 => {
             let stops = _mm256_cmp_ps::<_CMP_EQ_OQ>(scale, _mm256_set1_ps(WIDEST_INT8_SCALE));
             let no_limit = _mm256_set1_ps(f32::NEG_INFINITY);
             let least = _mm256_blendv_ps(no_limit, _mm256_set1_ps(-127.0), stops);
-            _mm256_max_ps(least, _mm256_div_ps(x, scale))
+            _mm256_max_ps(least, x)
         })
         .into()
     }
@@ -258,23 +268,6 @@ loader!([] Code => F32x16, 8,
     |decoder, from| decoder.decode(_mm_loadu_si128(from.cast()))
 );
 
-// The low three bits of a code pick its magnitude from a table. Shifted to the top, the code then
-// gives the sign, and flips three more bits, which the table has flipped beforehand.
-loader!([] Nibbles => F32x16, 4,
-    |_| -> __m256i {
-        let magnitudes = _mm256_setr_ps(0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0);
-        let codes = _mm256_slli_epi32::<28>(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-        _mm256_xor_si256(_mm256_castps_si256(magnitudes), codes)
-    },
-    |&table, from| both!(at = from, from.add(4) => {
-        let all = _mm256_set1_epi32(at.cast::<i32>().read_unaligned());
-        let codes = _mm256_srlv_epi32(all, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
-        let magnitudes = _mm256_permutevar8x32_epi32(table, codes);
-        _mm256_castsi256_ps(_mm256_xor_si256(magnitudes, _mm256_slli_epi32::<28>(codes)))
-    })
-    .into()
-);
-
 /// [`NarrowFormat::encode`] in vectors.
 ///
 /// A magnitude is added to a power of two whose last place is worth the format's own last place, so
@@ -340,10 +333,6 @@ impl Encoder {
 
 storer!([] F32x16 => Code, 8, |recipe| -> Encoder { Encoder::new(recipe) }, |encoder, values, to| {
     _mm_storeu_si128(to.cast(), encoder.encode(values));
-});
-storer!([] F32x16 => Nibbles, 4, |recipe| -> Encoder { Encoder::new(recipe) }, |encoder, values, to| {
-    let pairs = _mm_maddubs_epi16(encoder.encode(values), _mm_set1_epi16(0x1001));
-    _mm_storel_epi64(to.cast(), _mm_packus_epi16(pairs, pairs));
 });
 
 /// Sixteen working floats on their way to any integer type, by way of `i32`. AVX2 converts to nothing
