@@ -5,6 +5,8 @@ use std::ops::Range;
 use restride_layout::Layout;
 use smallvec::SmallVec;
 
+use crate::sort::sort_axes;
+
 pub type PerAxis<T> = SmallVec<[T; 6]>;
 pub type Ranges = PerAxis<Range<usize>>;
 
@@ -13,7 +15,7 @@ pub type Ranges = PerAxis<Range<usize>>;
 pub fn memory_order(layout: &Layout) -> PerAxis<usize> {
     let mut order = PerAxis::from_iter((0..layout.rank()).rev());
     let stride = |axis: usize| if layout.shape()[axis] > 1 { layout.strides()[axis] } else { 0 };
-    order.sort_by_key(|&axis| stride(axis).unsigned_abs().wrapping_sub(1));
+    sort_axes(&mut order, |&axis| stride(axis).unsigned_abs().wrapping_sub(1));
     order
 }
 
@@ -92,7 +94,8 @@ impl Boxes {
     pub fn ranges(&self, mut number: usize) -> Ranges {
         let mut ranges = Ranges::from_elem(0..1, self.shape.len());
         for &axis in &self.order {
-            let (len, chunk) = (self.shape[axis], self.chunks[axis]);
+            let len = self.shape[axis];
+            let chunk = self.chunks[axis];
             let start = number % len.div_ceil(chunk) * chunk;
             ranges[axis] = start..len.min(start + chunk);
             number /= len.div_ceil(chunk);

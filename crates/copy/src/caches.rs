@@ -7,10 +7,12 @@ pub fn largest() -> Option<usize> {
 #[cfg(target_os = "macos")]
 fn reported() -> Option<usize> {
     let read = |name: &std::ffi::CStr| {
-        let (mut bytes, mut room) = (0usize, size_of::<usize>());
+        let mut bytes = 0usize;
+        let mut room = size_of::<usize>();
         // SAFETY: there is room for the answer. A shorter one fills the low bytes, which come first.
         let failed = unsafe {
-            let (answer, nothing) = ((&raw mut bytes).cast(), std::ptr::null_mut());
+            let answer = (&raw mut bytes).cast();
+            let nothing = std::ptr::null_mut();
             libc::sysctlbyname(name.as_ptr(), answer, &raw mut room, nothing, 0)
         };
         (failed == 0).then_some(bytes)
@@ -42,19 +44,19 @@ fn reported() -> Option<usize> {
 /// The processor answers in a sandbox too, where the system's files may be hidden.
 #[cfg(all(not(any(target_os = "macos", windows)), target_arch = "x86_64"))]
 fn reported() -> Option<usize> {
-    use std::arch::x86_64::{__cpuid, __cpuid_count};
-
+    #[allow(unused_unsafe, reason = "Rust 1.94 made it safe")]
+    // SAFETY: every x86-64 processor has the instruction.
+    let cpuid = |leaf, level| unsafe { std::arch::x86_64::__cpuid_count(leaf, level) };
     // Intel and AMD describe their caches in one format, under different leaves.
-    let exists = |leaf: &u32| __cpuid(leaf & 0x8000_0000).eax >= *leaf;
+    let exists = |leaf: &u32| cpuid(leaf & 0x8000_0000, 0).eax >= *leaf;
     let leaves = [4, 0x8000_001d].into_iter().filter(exists);
     let caches = leaves.flat_map(|leaf| {
-        (0..8)
-            .map(move |level| __cpuid_count(leaf, level))
-            .take_while(|cache| cache.eax & 0x1f != 0)
+        (0..8).map(move |level| cpuid(leaf, level)).take_while(|cache| cache.eax & 0x1f != 0)
     });
     let size = |cache: std::arch::x86_64::CpuidResult| {
-        let (ways, partitions, line) =
-            (cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff);
+        let ways = cache.ebx >> 22;
+        let partitions = cache.ebx >> 12 & 0x3ff;
+        let line = cache.ebx & 0xfff;
         [ways, partitions, line, cache.ecx]
             .iter()
             .fold(1usize, |size, &n| size.saturating_mul(n as usize + 1))

@@ -9,23 +9,23 @@ pub enum Candidate {
     Prefetched,
     /// Non-temporal stores from a stage. It fits any pitch, kernel and conversion.
     Staged,
+    /// Staged, in tiles of a transpose that are nearly square. The others are wide and low.
+    StagedSquares,
     /// Non-temporal stores straight from the kernel's registers.
     Streamed,
-    /// Streamed, from a copy of each tile whose rows cannot evict each other from the cache.
-    Packed,
 }
 
 impl Candidate {
     pub const ALL: [Self; 5] =
-        [Self::Direct, Self::Prefetched, Self::Staged, Self::Streamed, Self::Packed];
+        [Self::Direct, Self::Prefetched, Self::Staged, Self::StagedSquares, Self::Streamed];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Direct => "direct",
             Self::Prefetched => "prefetched",
             Self::Staged => "staged",
+            Self::StagedSquares => "staged squares",
             Self::Streamed => "streamed",
-            Self::Packed => "packed",
         }
     }
 

@@ -10,7 +10,11 @@ pub const LANE: usize = 16;
 pub const LINE: usize = 64;
 /// The lines in a set of the first-level cache: 8 or 12 on x86-64, by the vendors' manuals.
 pub const WAYS: usize = 8;
-/// Lines that lie a multiple of this many bytes apart share at most four of that cache's 64 sets.
+/// The sets of that cache.
+const SETS: usize = 64;
+/// The bytes of that cache: 32 or 48 KiB.
+pub const FIRST_LEVEL: usize = 48 << 10;
+/// Lines that lie a multiple of this many bytes apart share at most four of that cache's sets.
 const ALIASING: isize = 1 << 10;
 
 /// The most bytes that are prefetched at once. Bursts of 2 KiB cost Skylake a quarter of its speed.
@@ -28,10 +32,6 @@ pub const FIRST_LEVEL_TILE: usize = 10 << 10;
 pub const PREFETCH_STREAMS: usize = 4;
 /// The bytes of a run that the processor's own prefetcher follows, which is the least of any page.
 pub const LONG_RUN: usize = 4 << 10;
-/// The most bytes of a row that a transpose packs at once. Half as many lose 5% on Zen 1.
-pub const PACKED_ROW: usize = 16 * LINE;
-/// Packed rows lie an odd number of lines apart, so that they spread over all sets of a cache.
-pub const PACKED_PITCH: usize = PACKED_ROW + LINE;
 /// The bytes of a temporary that should stay in the second-level cache, which has 512 KiB or more.
 pub const SCRATCH: usize = 256 << 10;
 
@@ -61,6 +61,13 @@ pub mod cost {
 #[inline]
 pub fn aliases(step: isize) -> bool {
     step != 0 && step % ALIASING == 0
+}
+
+/// How many lines that lie `step` bytes apart the first-level cache is sure to hold. Each factor of
+/// two in the step halves the sets that they share.
+#[inline]
+pub fn cached_rows(step: isize) -> usize {
+    (WAYS * SETS) >> step.trailing_zeros().saturating_sub(LINE.ilog2()).min(SETS.ilog2())
 }
 
 /// The size of the largest cache in bytes, as far as one thread can count on it.

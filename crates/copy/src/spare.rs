@@ -1,3 +1,5 @@
+use restride_layout::{Layout, Order};
+
 use crate::error::{CopyError, Result};
 
 /// An empty `Vec` with room for `len` elements, or an error.
@@ -18,5 +20,20 @@ pub fn spare_vec<T>(len: usize) -> Result<Vec<T>> {
             unsafe { libc::madvise(start.add(skip).cast(), whole, libc::MADV_HUGEPAGE) };
         }
     }
+    Ok(vec)
+}
+
+/// A `Vec` with the elements of a layout's shape, in row-major order, which `fill` writes.
+///
+/// # Safety
+/// If `fill` succeeds, it has written every element of the layout.
+pub unsafe fn collect<T>(
+    like: &Layout,
+    fill: impl FnOnce(*mut T, &Layout) -> Result<()>,
+) -> Result<Vec<T>> {
+    let mut vec = spare_vec(like.len())?;
+    fill(vec.as_mut_ptr(), &like.packed(Order::RowMajor))?;
+    // SAFETY: the caller's contract.
+    unsafe { vec.set_len(like.len()) };
     Ok(vec)
 }

@@ -29,8 +29,6 @@ mod pooled {
 
     use rayon::{ThreadPool, ThreadPoolBuilder};
 
-    use restride_convert::with_default_float_mode;
-
     thread_local!(static POOL: RefCell<Option<Arc<ThreadPool>>> = const { RefCell::new(None) });
 
     /// Runs `work` with `pool` in the place of `rayon`'s current one.
@@ -121,7 +119,9 @@ mod pooled {
             state.busy += 1;
             drop(state);
             // A pool's thread has the float mode of the thread that started it.
-            let panic = catch_unwind(AssertUnwindSafe(|| with_default_float_mode(work))).err();
+            #[cfg(feature = "convert")]
+            let work = || restride_convert::with_default_float_mode(work);
+            let panic = catch_unwind(AssertUnwindSafe(work)).err();
             let mut state = self.lock();
             state.busy -= 1;
             state.panic = state.panic.take().or(panic);

@@ -1,12 +1,13 @@
 use std::fmt;
 
+#[cfg(feature = "convert")]
 use restride_convert::Instructions;
 
 /// A family of CPU kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Tier {
-    /// Plain Rust, for any processor.
+    /// For any processor: plain Rust, or on x86-64 the vectors of SSE2 with only ordinary stores.
     Portable,
     /// The baseline of x86-64.
     Sse2,
@@ -20,12 +21,24 @@ pub enum Tier {
 
 impl Tier {
     /// The tiers that this processor can run, slowest first.
+    ///
+    /// ```
+    /// use restride_copy::Tier;
+    ///
+    /// assert_eq!(Tier::available().next(), Some(Tier::Portable));
+    /// ```
     pub fn available() -> impl Iterator<Item = Tier> {
         let all = [Self::Portable, Self::Sse2, Self::Avx2, Self::Avx512, Self::Neon];
         all.into_iter().filter(|tier| tier.is_available())
     }
 
     /// The name that `RESTRIDE_TIER` takes, such as `"avx2"`.
+    ///
+    /// ```
+    /// use restride_copy::Tier;
+    ///
+    /// assert_eq!(Tier::Avx2.name(), "avx2");
+    /// ```
     pub const fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",
@@ -84,9 +97,14 @@ impl Tier {
     }
 
     /// The instructions that its conversions use.
+    #[cfg(feature = "convert")]
     #[inline]
     pub(crate) fn instructions(self) -> Instructions {
-        if self.lanes() > 1 { Instructions::fastest() } else { Instructions::BASELINE }
+        match self {
+            Self::Avx512 => Instructions::fastest(),
+            Self::Avx2 => Instructions::fastest().without_avx512(),
+            _ => Instructions::BASELINE,
+        }
     }
 
     /// Whether it can shuffle the bytes of a lane in one instruction.

@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 
 use crate::candidate::Candidate;
+#[cfg(feature = "opencl")]
+use crate::device::opencl::family::Family;
 use crate::error::{CopyError, Result};
 use crate::hardware::{CACHED_TRAFFIC, last_level_cache};
 use crate::tier::Tier;
@@ -29,7 +31,7 @@ pub struct Tuning {
     #[cfg(any(feature = "cuda", feature = "opencl"))]
     pub(crate) tile_threshold: usize,
     #[cfg(feature = "opencl")]
-    pub(crate) family: Option<crate::device::opencl::Family>,
+    pub(crate) family: Option<Family>,
 }
 
 /// How a copy comes by its candidate.
@@ -37,8 +39,6 @@ pub struct Tuning {
 pub(crate) enum Choice {
     /// By timing them all.
     Trial,
-    /// By timing those that are on the right side of the stream threshold.
-    TrialByThreshold,
     /// By its size.
     Rule,
     Forced(Candidate),
@@ -73,12 +73,28 @@ impl Default for Tuning {
 
 impl Tuning {
     /// The settings of the innermost [`scope`](Self::scope) on this thread, or the defaults.
+    ///
+    /// ```
+    /// use restride_copy::Tuning;
+    ///
+    /// let alone = Tuning::default().with_max_threads(1);
+    /// assert_eq!(alone.scope(Tuning::current), alone);
+    /// ```
     #[inline]
     pub fn current() -> Self {
         SCOPED.get().unwrap_or_default()
     }
 
     /// Runs `work` with these settings for every copy that it plans on this thread.
+    ///
+    /// ```
+    /// use restride_copy::view::View;
+    /// use restride_copy::{ToVec, Tuning};
+    ///
+    /// let row = View::new(&[1, 2, 3], [3])?;
+    /// assert_eq!(Tuning::current().without_trials().scope(|| row.to_vec())?, [1, 2, 3]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     pub fn scope<R>(self, work: impl FnOnce() -> R) -> R {
         struct Restore(Option<Tuning>);
         impl Drop for Restore {
@@ -90,10 +106,19 @@ impl Tuning {
         work()
     }
 
-    /// As [`scope`](Self::scope), and the copies take their helpers from `pool`.
+    /// Runs `work` with these settings, and with helpers from `pool` for its copies.
     ///
     /// Unlike `ThreadPool::install`, this runs `work` on the calling thread, so it never waits for
     /// the pool to be free.
+    ///
+    /// ```
+    /// use restride_copy::view::View;
+    /// use restride_copy::{ToVec, Tuning};
+    ///
+    /// let pool = std::sync::Arc::new(rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap());
+    /// assert_eq!(Tuning::current().scope_in(pool, || View::scalar(&7).to_vec())?, [7]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     #[cfg(feature = "rayon")]
     pub fn scope_in<R>(
         self,
@@ -104,11 +129,24 @@ impl Tuning {
     }
 
     /// The family of kernels in use.
+    ///
+    /// ```
+    /// use restride_copy::{Tier, Tuning};
+    ///
+    /// assert!(Tier::available().any(|tier| tier == Tuning::current().tier()));
+    /// ```
     pub fn tier(&self) -> Tier {
         self.tier
     }
 
     /// Uses another family of kernels.
+    ///
+    /// ```
+    /// use restride_copy::{Tier, Tuning};
+    ///
+    /// assert_eq!(Tuning::current().with_tier(Tier::Portable)?.tier(), Tier::Portable);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     ///
     /// # Errors
     /// If the processor cannot run it.
@@ -122,6 +160,15 @@ impl Tuning {
 
     /// Uses at most this many threads, the caller's included, and never more than the current
     /// `rayon` pool has. Without the `rayon` feature there is always one.
+    ///
+    /// ```
+    /// use restride_copy::view::View;
+    /// use restride_copy::{ToVec, Tuning};
+    ///
+    /// let alone = Tuning::current().with_max_threads(1);
+    /// assert_eq!(alone.scope(|| View::scalar(&7).to_vec())?, [7]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     #[must_use]
     pub fn with_max_threads(self, threads: usize) -> Self {
         Self { max_threads: threads.max(1), ..self }
@@ -130,6 +177,15 @@ impl Tuning {
     /// Uses one thread for every `bytes` that a copy reads and writes. The default is 1 MiB.
     ///
     /// This also scales the *slabs*: what a thread takes at a time, and what one candidate is timed on.
+    ///
+    /// ```
+    /// use restride_copy::view::View;
+    /// use restride_copy::{ToVec, Tuning};
+    ///
+    /// let only_when_huge = Tuning::current().with_bytes_per_thread(64 << 20);
+    /// assert_eq!(only_when_huge.scope(|| View::scalar(&7).to_vec())?, [7]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     #[must_use]
     pub fn with_bytes_per_thread(self, bytes: usize) -> Self {
         Self { bytes_per_thread: bytes.max(1), ..self }
@@ -138,7 +194,7 @@ impl Tuning {
     /// Uses one family of OpenCL kernels on every device.
     #[cfg(feature = "opencl")]
     #[must_use]
-    pub fn with_family(self, family: crate::device::opencl::Family) -> Self {
+    pub fn with_family(self, family: Family) -> Self {
         Self { family: Some(family), ..self }
     }
 
@@ -154,11 +210,20 @@ impl Tuning {
 
     /// Writes past the cache when a copy reads and writes this many bytes or more, and only then.
     ///
-    /// By default the trials decide. Without them it is half of the last-level cache.
+    /// That leaves nothing to time, so it also turns the trials off. By default they decide, and
+    /// [without them](Self::without_trials) the threshold is half of the last-level cache.
+    ///
+    /// ```
+    /// use restride_copy::view::View;
+    /// use restride_copy::{ToVec, Tuning};
+    ///
+    /// let stay_in_cache = Tuning::current().with_stream_threshold(usize::MAX);
+    /// assert_eq!(stay_in_cache.scope(|| View::scalar(&7).to_vec())?, [7]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     #[must_use]
     pub fn with_stream_threshold(self, bytes: usize) -> Self {
-        let choice =
-            if self.choice == Choice::Trial { Choice::TrialByThreshold } else { self.choice };
+        let choice = if self.choice == Choice::Trial { Choice::Rule } else { self.choice };
         Self { stream_threshold: bytes, choice, ..self }
     }
 
@@ -166,6 +231,16 @@ impl Tuning {
     ///
     /// By default a large copy times a few candidates on its first slabs, and the winner is
     /// remembered for like copies.
+    ///
+    /// ```
+    /// use restride_copy::layout::{Layout, LayoutOps};
+    /// use restride_copy::{Plan, Tuning};
+    ///
+    /// let matrix = Layout::row_major([4096, 4096])?;
+    /// let plan = || Plan::<f32>::copy(&matrix.clone().transpose(), &matrix);
+    /// assert!(!Tuning::current().without_trials().scope(plan)?.to_string().contains("trial"));
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     #[must_use]
     pub fn without_trials(self) -> Self {
         Self { choice: Choice::Rule, ..self }
@@ -174,6 +249,16 @@ impl Tuning {
     /// The name of each candidate, and these settings with it forced, for benchmarks and tests.
     ///
     /// The candidates and their names may change in any release.
+    ///
+    /// ```
+    /// use restride_copy::view::View;
+    /// use restride_copy::{ToVec, Tuning};
+    ///
+    /// for (name, forced) in Tuning::current().candidates() {
+    ///     assert_eq!(forced.scope(|| View::scalar(&7).to_vec())?, [7], "{name}");
+    /// }
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     pub fn candidates(self) -> impl Iterator<Item = (&'static str, Self)> {
         let forced = move |candidate| Self { choice: Choice::Forced(candidate), ..self };
         Candidate::ALL.into_iter().map(move |candidate| (candidate.name(), forced(candidate)))

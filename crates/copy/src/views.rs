@@ -1,52 +1,85 @@
 //! The safe calls on views.
 
-use std::any::TypeId;
 use std::mem::MaybeUninit;
 
 use bytemuck::NoUninit;
-use restride_dtype::{DType, Element, Scalar};
-use restride_layout::{Integer, Layout, LayoutError, LayoutOps, Order};
-use restride_view::{Holder, View, ViewMut};
+use restride_layout::{Integer, Layout, LayoutError, LayoutOps};
+use restride_view::{AsView, View, ViewMut};
 
 use crate::error::Result;
 use crate::host::{self, BasePointers};
-use crate::request::conversion::{Conversion, Rule};
 use crate::request::copy::Request;
-use crate::request::operand::{RawDestination, RawSource};
-use crate::spare::spare_vec;
+use crate::spare::collect;
+#[cfg(feature = "convert")]
+use {crate::raw::convert, crate::request::conversion::Conversion, restride_dtype::Scalar};
 
 pub trait Sealed {}
 
 impl<T> Sealed for View<'_, T> {}
 impl<T> Sealed for ViewMut<'_, T> {}
 
-/// Writes into a [`ViewMut`] from a [`View`] or a typed tensor, which is broadcast to its shape. Sealed.
+/// Writes into a [`ViewMut`] from anything with elements, which is broadcast to its shape.
 ///
-/// A call that fails has written nothing.
+/// A source is an [`AsView`]: a view, a mutable view, a tensor or an ndarray array. A call that
+/// fails has written nothing. The trait is sealed.
 pub trait CopyFrom<T: NoUninit>: Sealed {
     /// Copies plain elements of any size.
     ///
+    /// ```
+    /// use restride_copy::layout::LayoutOps;
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::CopyFrom;
+    ///
+    /// let mut out = [0; 4];
+    /// ViewMut::new(&mut out, [2, 2])?.copy_from(&View::new(&[1, 2, 3, 4], [2, 2])?.transpose())?;
+    /// assert_eq!(out, [1, 3, 2, 4]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
+    ///
     /// # Errors
     /// If `src` does not broadcast to this shape.
-    fn copy_from(&mut self, src: &View<'_, T, impl Holder<T>>) -> Result<()>;
+    fn copy_from(&mut self, src: &impl AsView<Element = T>) -> Result<()>;
 
     /// Copies elements of another type, as `conversion` says.
     ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::{Conversion, CopyFrom};
+    ///
+    /// let mut bytes = [0u8; 2];
+    /// let floats = View::new(&[0.5, 1.2], [2])?;
+    /// ViewMut::new(&mut bytes, [2])?.convert_from(&floats, &Conversion::affine(255, 0))?;
+    /// assert_eq!(bytes, [128, 255]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
+    ///
     /// # Errors
     /// If `src` does not broadcast to this shape, or the conversion is refused.
+    #[cfg(feature = "convert")]
     fn convert_from<S: Scalar>(
         &mut self,
-        src: &View<'_, S, impl Holder<S>>,
+        src: &impl AsView<Element = S>,
         conversion: &Conversion,
     ) -> Result<()>
     where
         T: Scalar;
 
-    /// Copies elements of another type, by the plain rules.
+    /// Copies elements of another type, by the [plain rules](Conversion::plain).
+    ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::CopyFrom;
+    ///
+    /// let mut floats = [0.0f32; 4];
+    /// ViewMut::new(&mut floats, [2, 2])?.cast_from(&View::new(&[1u8, 2], [2])?)?;
+    /// assert_eq!(floats, [1.0, 2.0, 1.0, 2.0]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     ///
     /// # Errors
     /// If `src` does not broadcast to this shape, or the rules forbid the pair of types.
-    fn cast_from<S: Scalar>(&mut self, src: &View<'_, S, impl Holder<S>>) -> Result<()>
+    #[cfg(feature = "convert")]
+    fn cast_from<S: Scalar>(&mut self, src: &impl AsView<Element = S>) -> Result<()>
     where
         T: Scalar,
     {
@@ -54,6 +87,17 @@ pub trait CopyFrom<T: NoUninit>: Sealed {
     }
 
     /// Sets every element to `value`.
+    ///
+    /// ```
+    /// use restride_copy::layout::LayoutOps;
+    /// use restride_copy::view::ViewMut;
+    /// use restride_copy::CopyFrom;
+    ///
+    /// let mut data = [0; 4];
+    /// ViewMut::new(&mut data, [2, 2])?.diagonal(0, 0, 1)?.fill(1);
+    /// assert_eq!(data, [1, 0, 0, 1]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     fn fill(&mut self, value: T) {
         self.copy_from(&View::scalar(&value)).expect("rank 0 broadcasts to every shape");
     }
@@ -62,6 +106,16 @@ pub trait CopyFrom<T: NoUninit>: Sealed {
     ///
     /// This and the next two need no temporary beyond the scratch of any copy, unless the strides
     /// are hand-made and interleave.
+    ///
+    /// ```
+    /// use restride_copy::view::ViewMut;
+    /// use restride_copy::CopyFrom;
+    ///
+    /// let mut data = [1, 2, 3, 4];
+    /// ViewMut::new(&mut data, [2, 2])?.flip_in_place(0)?;
+    /// assert_eq!(data, [3, 4, 1, 2]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     ///
     /// # Errors
     /// If there is no such axis.
@@ -87,6 +141,16 @@ pub trait CopyFrom<T: NoUninit>: Sealed {
     ///
     /// Elements that would leave are lost, and places that nothing moves to keep what they had.
     ///
+    /// ```
+    /// use restride_copy::view::ViewMut;
+    /// use restride_copy::CopyFrom;
+    ///
+    /// let mut data = [1, 2, 3, 4];
+    /// ViewMut::new(&mut data, [4])?.shift_in_place(0, -1)?;
+    /// assert_eq!(data, [2, 3, 4, 4]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is no such axis.
     fn shift_in_place(&mut self, axis: impl Integer, by: isize) -> Result<()>;
@@ -94,19 +158,42 @@ pub trait CopyFrom<T: NoUninit>: Sealed {
 
 /// Writes every element of an uninitialised [`ViewMut`], and gives it back initialised. Sealed.
 pub trait InitFrom<'a, T: NoUninit>: Sealed + Sized {
-    /// As [`CopyFrom::copy_from`].
+    /// Initialises the elements with a copy of plain elements of any size.
+    ///
+    /// ```
+    /// use restride_copy::layout::LayoutOps;
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::InitFrom;
+    ///
+    /// let mut room = [std::mem::MaybeUninit::uninit(); 3];
+    /// let copy = ViewMut::new(&mut room, [3])?.init_copy_from(&View::new(&[1, 2, 3], [3])?.flip(0)?)?;
+    /// assert_eq!(copy.into_slice().unwrap(), [3, 2, 1]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     ///
     /// # Errors
     /// If `src` does not broadcast to this shape.
-    fn init_copy_from(self, src: &View<'_, T, impl Holder<T>>) -> Result<ViewMut<'a, T>>;
+    fn init_copy_from(self, src: &impl AsView<Element = T>) -> Result<ViewMut<'a, T>>;
 
-    /// As [`CopyFrom::convert_from`].
+    /// Initialises the elements from those of another type, as `conversion` says.
+    ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::{Conversion, InitFrom};
+    ///
+    /// let mut room = [std::mem::MaybeUninit::<f32>::uninit(); 2];
+    /// let bytes = View::new(&[1u8, 2], [2])?;
+    /// let halves = ViewMut::new(&mut room, [2])?.init_convert_from(&bytes, &Conversion::affine(0.5, 0))?;
+    /// assert_eq!(halves.into_slice().unwrap(), [0.5, 1.0]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     ///
     /// # Errors
     /// If `src` does not broadcast to this shape, or the conversion is refused.
+    #[cfg(feature = "convert")]
     fn init_convert_from<S: Scalar>(
         self,
-        src: &View<'_, S, impl Holder<S>>,
+        src: &impl AsView<Element = S>,
         conversion: &Conversion,
     ) -> Result<ViewMut<'a, T>>
     where
@@ -115,16 +202,34 @@ pub trait InitFrom<'a, T: NoUninit>: Sealed + Sized {
 
 /// Collects the elements of a [`View`] in row-major order. Sealed.
 pub trait ToVec<T: NoUninit>: Sealed {
-    /// The elements as they are.
+    /// Copies the elements into a `Vec`, in row-major order.
+    ///
+    /// ```
+    /// use restride_copy::layout::LayoutOps;
+    /// use restride_copy::view::View;
+    /// use restride_copy::ToVec;
+    ///
+    /// assert_eq!(View::new(&[1, 2, 3, 4], [2, 2])?.transpose().to_vec()?, [1, 3, 2, 4]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory.
     fn to_vec(&self) -> Result<Vec<T>>;
 
-    /// The elements as another type.
+    /// Converts the elements into a `Vec` of another type, in row-major order.
+    ///
+    /// ```
+    /// use restride_copy::view::View;
+    /// use restride_copy::ToVec;
+    ///
+    /// assert_eq!(View::new(&[0, 5], [2])?.to_vec_as::<bool>()?, [false, true]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory, or the rules forbid the pair of types.
+    #[cfg(feature = "convert")]
     fn to_vec_as<U: Scalar>(&self) -> Result<Vec<U>>
     where
         T: Scalar;
@@ -149,92 +254,25 @@ fn copy_within<T: NoUninit>(view: &mut ViewMut<'_, T>, src: &Layout, dst: &Layou
     unsafe { host::copy(&request, BasePointers { src: base, gaps_readable: false, dst: base }) }
 }
 
-/// The type to read a source as, and how, so that what is written is a valid `D`.
-///
-/// A stored bool can be any byte, and a copy between equal types keeps bytes. On the way to a Rust
-/// `bool` it is therefore read as a `u8`, whose conversion gives 0 or 1.
-pub(crate) fn reading_for<D: Scalar>(from: DType, conversion: &Conversion) -> (DType, &Conversion) {
-    const PLAIN: &Conversion = &Conversion::plain();
-    let keeps_bytes = from == DType::Bool && !matches!(conversion.rule, Rule::Affine(..));
-    if keeps_bytes && TypeId::of::<D>() == TypeId::of::<bool>() {
-        (DType::U8, PLAIN)
-    } else {
-        (from, conversion)
-    }
-}
-
-/// # Safety
-/// `src` is as [`copy_raw`](crate::copy_raw) needs it, and the destination as [`copy`] does.
-unsafe fn convert<D: Scalar>(
-    src: RawSource<'_>,
-    base: *mut D,
-    layout: &Layout,
-    conversion: &Conversion,
-) -> Result<()> {
-    let (dtype, conversion) = reading_for::<D>(src.dtype, conversion);
-    let dst = RawDestination::new(base.cast(), layout, D::Element::DTYPE);
-    let request = Request::between(RawSource { dtype, ..src }, dst, conversion)?;
-    // SAFETY: the caller's contract.
-    unsafe { host::copy_apart(&request, BasePointers::new(src, dst.base)) }
-}
-
-/// # Safety
-/// If `fill` succeeds, it has written every element of the layout.
-unsafe fn collect<T>(
-    like: &Layout,
-    fill: impl FnOnce(*mut T, &Layout) -> Result<()>,
-) -> Result<Vec<T>> {
-    let mut vec = spare_vec(like.len())?;
-    fill(vec.as_mut_ptr(), &like.packed(Order::RowMajor))?;
-    // SAFETY: the caller's contract.
-    unsafe { vec.set_len(like.len()) };
-    Ok(vec)
-}
-
-impl<'a, T: Scalar> From<&'a View<'_, T>> for RawSource<'a> {
-    #[inline]
-    fn from(view: &'a View<'_, T>) -> Self {
-        Self::new(view.base_ptr().cast(), view.layout(), T::Element::DTYPE)
-            .with_gaps_readable(view.gaps_readable())
-    }
-}
-
-impl RawSource<'_> {
-    /// The elements in row-major order, converted to `U`.
-    ///
-    /// # Errors
-    /// If there is not enough memory, or the rules forbid the pair of types.
-    ///
-    /// # Safety
-    /// The source must be as [`copy_raw`](crate::copy_raw) needs it.
-    pub unsafe fn to_vec_as<U: Scalar>(self) -> Result<Vec<U>> {
-        // SAFETY: the caller vouches for the source. The `Vec` is new, and the copy fills it.
-        unsafe {
-            collect(self.layout, |base, layout| convert(self, base, layout, &Conversion::plain()))
-        }
-    }
-}
-
 impl<T: NoUninit> CopyFrom<T> for ViewMut<'_, T> {
     #[inline]
-    fn copy_from(&mut self, src: &View<'_, T, impl Holder<T>>) -> Result<()> {
+    fn copy_from(&mut self, src: &impl AsView<Element = T>) -> Result<()> {
         // SAFETY: a mutable view's elements are distinct, and borrowed by nothing else.
-        Holder::with_view(src, |src| unsafe { copy(src, self.base_mut_ptr(), self.layout()) })
+        unsafe { copy(&src.as_view(), self.base_mut_ptr(), self.layout()) }
     }
 
     #[inline]
+    #[cfg(feature = "convert")]
     fn convert_from<S: Scalar>(
         &mut self,
-        src: &View<'_, S, impl Holder<S>>,
+        src: &impl AsView<Element = S>,
         conversion: &Conversion,
     ) -> Result<()>
     where
         T: Scalar,
     {
         // SAFETY: as above.
-        Holder::with_view(src, |src| unsafe {
-            convert(src.into(), self.base_mut_ptr(), self.layout(), conversion)
-        })
+        unsafe { convert((&src.as_view()).into(), self.base_mut_ptr(), self.layout(), conversion) }
     }
 
     fn flip_in_place(&mut self, axis: impl Integer) -> Result<()> {
@@ -264,18 +302,19 @@ impl<T: NoUninit> CopyFrom<T> for ViewMut<'_, T> {
 }
 
 impl<'a, T: NoUninit> InitFrom<'a, T> for ViewMut<'a, MaybeUninit<T>> {
-    fn init_copy_from(mut self, src: &View<'_, T, impl Holder<T>>) -> Result<ViewMut<'a, T>> {
+    fn init_copy_from(mut self, src: &impl AsView<Element = T>) -> Result<ViewMut<'a, T>> {
         let base = self.base_mut_ptr().cast();
         // SAFETY: a mutable view's elements are distinct and its own. The copy initialises them.
         unsafe {
-            Holder::with_view(src, |src| copy(src, base, self.layout()))?;
+            copy(&src.as_view(), base, self.layout())?;
             Ok(ViewMut::from_raw_parts(base, self.layout().clone()))
         }
     }
 
+    #[cfg(feature = "convert")]
     fn init_convert_from<S: Scalar>(
         mut self,
-        src: &View<'_, S, impl Holder<S>>,
+        src: &impl AsView<Element = S>,
         conversion: &Conversion,
     ) -> Result<ViewMut<'a, T>>
     where
@@ -284,7 +323,7 @@ impl<'a, T: NoUninit> InitFrom<'a, T> for ViewMut<'a, MaybeUninit<T>> {
         let base = self.base_mut_ptr().cast();
         // SAFETY: as above.
         unsafe {
-            Holder::with_view(src, |src| convert(src.into(), base, self.layout(), conversion))?;
+            convert((&src.as_view()).into(), base, self.layout(), conversion)?;
             Ok(ViewMut::from_raw_parts(base, self.layout().clone()))
         }
     }
@@ -296,11 +335,26 @@ impl<T: NoUninit> ToVec<T> for View<'_, T> {
         unsafe { collect(self.layout(), |base, layout| copy(self, base, layout)) }
     }
 
+    #[cfg(feature = "convert")]
     fn to_vec_as<U: Scalar>(&self) -> Result<Vec<U>>
     where
         T: Scalar,
     {
         // SAFETY: the view vouches for its elements and gaps.
-        unsafe { RawSource::from(self).to_vec_as() }
+        unsafe { crate::RawSource::from(self).to_vec_as() }
+    }
+}
+
+impl<T: NoUninit> ToVec<T> for ViewMut<'_, T> {
+    fn to_vec(&self) -> Result<Vec<T>> {
+        self.view().to_vec()
+    }
+
+    #[cfg(feature = "convert")]
+    fn to_vec_as<U: Scalar>(&self) -> Result<Vec<U>>
+    where
+        T: Scalar,
+    {
+        self.view().to_vec_as()
     }
 }

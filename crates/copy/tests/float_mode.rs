@@ -129,8 +129,8 @@ fn block_scaling(src: &[f32], stored: DType, scale_dtype: DType) -> Vec<u8> {
     let src = RawSource::new(src.as_ptr().cast(), &line, DType::F32);
     // SAFETY: the buffers are apart, and cover their layouts.
     unsafe {
-        quantize_raw(&blocks, src, writing(0), writing(1)).unwrap();
-        dequantize_raw(&blocks, reading(0), reading(1), writing(2)).unwrap();
+        quantize_raw(&blocks, src, writing(0), writing(1), None).unwrap();
+        dequantize_raw(&blocks, reading(0), reading(1), None, writing(2)).unwrap();
     }
     buffers.concat()
 }

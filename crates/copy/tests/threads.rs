@@ -57,7 +57,8 @@ fn helpers_write_part_of_a_large_copy() {
 }
 
 fn a_copy_does_not_wait_for_a_busy_pool() {
-    let (pool, barrier) = (pool(), Arc::new(Barrier::new(3)));
+    let pool = pool();
+    let barrier = Arc::new(Barrier::new(3));
     let blocked = barrier.clone();
     pool.spawn_broadcast(move |_| (0..2).for_each(|_| _ = blocked.wait()));
     barrier.wait();

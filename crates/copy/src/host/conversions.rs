@@ -3,19 +3,115 @@
 use std::fmt;
 use std::sync::Arc;
 
+use restride_convert::{Converter, Rows, with_default_float_mode};
 use restride_dtype::DType;
+use restride_layout::Order;
 
 use super::cache::PlanCache;
+use super::moves::MovePlan;
 use super::plan::{BIAS, ConversionPlan, ConversionTask, DST, SCALE, SRC};
-use super::run::run_boxes;
+use super::run::{Buffers, run_boxes, with_scratch};
 use super::workload::{Workload, roughly};
+use crate::boxes::without_repeats;
 use crate::candidate::Candidate;
+use crate::hardware::{FEW_CELLS, SCRATCH};
 use crate::request::cast::Cast;
 use crate::request::copy::Request;
 use crate::request::factors::Factors;
 use crate::request::loops::{Loop, Loops, merge, trips};
-use crate::request::nest::broadcast_strides;
+use crate::request::nest::{Nest, Offset, broadcast_strides};
+use crate::sort::sort_axes;
 use crate::tuning::Tuning;
+
+#[derive(Clone, Debug)]
+pub enum Converting {
+    /// A plain cast of one contiguous run in the cache: where that starts, and its elements.
+    Run(Converter, Offset, usize),
+    Boxed(Boxed),
+    /// A source that repeats is converted once, into scratch, and broadcast from there.
+    Broadcast {
+        convert: Boxed,
+        bytes: usize,
+        spread: (Arc<MovePlan>, Offset),
+    },
+}
+
+impl Converting {
+    /// Takes the request's own cast and nest. Its destination must not be empty. `is_part` says
+    /// whether it may be run as any candidate, whatever its size.
+    #[inline]
+    pub fn new(
+        request: &Request<'_>,
+        cast: &Cast,
+        nest: &Nest,
+        gaps_readable: bool,
+        is_part: bool,
+        tuning: Tuning,
+    ) -> Self {
+        let len = request.dst.len();
+        if nest.axes.is_empty()
+            && cast.scaling.is_none()
+            && !is_part
+            && tuning.is_cached(nest.traffic())
+        {
+            let converter = Converter::new(cast.recipe(), tuning.tier.instructions());
+            return Self::Run(converter.expect("a cast changes bytes"), nest.start, len);
+        }
+        let repeats = nest.axes.iter().any(|axis| axis.src == 0);
+        if repeats && len > FEW_CELLS / 2 && !cast.is_per_index() {
+            let src = &without_repeats(request.src);
+            let bytes = src.len().saturating_mul(request.sizes.dst);
+            if bytes <= SCRATCH {
+                let temporary = src.packed(Order::RowMajor);
+                let request = Request { src, ..request.clone() };
+                let [convert, spread] = request.through(&temporary);
+                let convert = Boxed::new(&convert, cast, gaps_readable, false, tuning);
+                let spread = spread.nest();
+                let spread = (MovePlan::of(&spread, true, tuning), spread.start);
+                return Self::Broadcast { convert, bytes, spread };
+            }
+        }
+        Self::Boxed(Boxed::new(request, cast, gaps_readable, is_part, tuning))
+    }
+
+    /// Runs the whole copy: as `candidate` on this thread, or else in whatever way is fastest.
+    ///
+    /// # Safety
+    /// C1 and C2, for the request that this was planned for.
+    #[inline]
+    pub unsafe fn run(&self, buffers: Buffers, candidate: Option<Candidate>) {
+        // SAFETY: the caller's contract. A broadcast fills its scratch before it reads that.
+        unsafe {
+            match self {
+                Self::Run(converter, start, len) => {
+                    let Buffers { src, dst, .. } = buffers.moved(*start);
+                    with_default_float_mode(|| converter.run(&Rows::single(src, dst, *len)));
+                }
+                Self::Boxed(boxed) => boxed.run(buffers, candidate),
+                Self::Broadcast { convert, bytes, spread: (spread, start) } => {
+                    with_scratch(*bytes, |scratch| {
+                        convert.run(Buffers { dst: scratch, ..buffers }, None);
+                        let converted =
+                            Buffers { src: scratch, src_end: scratch.add(*bytes), ..buffers };
+                        spread.run(converted.moved(*start), candidate);
+                    })
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Display for Converting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run(converter, ..) => {
+                write!(f, "convert  {} to {}", converter.recipe().from, converter.recipe().to)
+            }
+            Self::Boxed(boxed) => boxed.fmt(f),
+            Self::Broadcast { convert, spread, .. } => write!(f, "{convert}\nthen\n{}", spread.0),
+        }
+    }
+}
 
 #[derive(Debug)]
 struct Planned {
@@ -27,8 +123,9 @@ struct Planned {
 
 thread_local!(static PLANS: PlanCache<Planned> = const { PlanCache::new() });
 
+/// A conversion that is cut into boxes.
 #[derive(Clone, Debug)]
-pub struct Converting {
+pub struct Boxed {
     planned: Arc<Planned>,
     /// The offset of each operand's first element, in bytes.
     start: [isize; 4],
@@ -42,10 +139,8 @@ struct Operands([*const u8; 4], *const u8);
 // SAFETY: by C3, the threads of one copy write different bytes. All else is only read.
 unsafe impl Sync for Operands {}
 
-impl Converting {
-    /// The request's own cast. Its destination must not be empty. `is_part` says whether it may be
-    /// run as any candidate, whatever its size.
-    pub fn new(
+impl Boxed {
+    fn new(
         request: &Request<'_>,
         cast: &Cast,
         gaps_readable: bool,
@@ -83,17 +178,7 @@ impl Converting {
         Self { planned, start, factors }
     }
 
-    /// Runs the whole copy: as `candidate` on this thread, or else in whatever way is fastest.
-    ///
-    /// # Safety
-    /// C1 and C2, for the request that this was planned for. The source's span ends at `src_end`.
-    pub unsafe fn run(
-        &self,
-        src: *const u8,
-        src_end: *const u8,
-        dst: *mut u8,
-        candidate: Option<Candidate>,
-    ) {
+    unsafe fn run(&self, Buffers { src, dst, src_end }: Buffers, candidate: Option<Candidate>) {
         let Planned { plan, workload, tuning } = &*self.planned;
         let factors =
             |i: usize| self.factors.as_ref().map_or(std::ptr::null(), |both| both[i].memory().0);
@@ -131,15 +216,15 @@ fn loops_of(request: &Request<'_>, factors: Option<&[Factors; 2]>) -> (Loops<4>,
     }
     loops.retain(|each| each.len > 1);
     loops.iter_mut().filter(|each| each.steps[DST] < 0).for_each(|each| each.flip(&mut start));
-    loops.sort_unstable_by_key(|each| each.steps[DST]);
+    sort_axes(&mut loops, |each| each.steps[DST]);
     merge(&mut loops);
     (loops, start)
 }
 
-impl fmt::Display for Converting {
+impl fmt::Display for Boxed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Planned { plan, workload, .. } = &*self.planned;
         workload.as_ref().map(|workload| workload.fmt(f)).transpose()?;
-        plan.show(workload.as_ref().map_or(Candidate::Direct, Workload::likeliest)).fmt(f)
+        plan.show(workload.as_ref().map_or(Candidate::Direct, Workload::likeliest), f)
     }
 }

@@ -3,18 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use restride_convert::{Converter, Rows, with_default_float_mode};
-use restride_layout::Order;
 use smallvec::SmallVec;
 
+#[cfg(feature = "convert")]
 use super::conversions::Converting;
 use super::moves::MovePlan;
 use super::plan::{Footprint, Schedule, Task, alignment_peel};
-use super::run::{self, Buffers, with_scratch};
-use crate::boxes::without_repeats;
+use super::run::{self, Buffers};
 use crate::candidate::Candidate;
-use crate::hardware::{FEW_CELLS, SCRATCH};
-use crate::request::cast::Cast;
 use crate::request::copy::Request;
 use crate::request::nest::{Nest, Offset};
 use crate::tuning::Tuning;
@@ -34,11 +30,8 @@ enum Route {
     Loops(Schedule),
     /// Any other copy of bytes: what alignment has peeled off it, and then the rest, each with its start.
     Moves(SmallVec<[(Arc<MovePlan>, Offset); 1]>),
-    /// A plain cast of one contiguous run in the cache: where that starts, and its elements.
-    Run(Converter, Offset, usize),
+    #[cfg(feature = "convert")]
     Converting(Converting),
-    /// A source that repeats is converted once, into this many bytes of scratch, and that is broadcast.
-    Broadcast(Box<[Job; 2]>, usize),
 }
 
 /// What is known of how a job will be run.
@@ -54,13 +47,11 @@ pub enum Usage {
 
 impl Job {
     /// Both layouts must fit in memory.
-    #[inline]
     pub fn new(request: &Request<'_>, gaps_readable: bool, tuning: Tuning) -> Self {
         Self::for_usage(request, gaps_readable, tuning, Usage::Anywhere)
     }
 
     /// Plans a job that is right wherever it runs, and fastest in this usage.
-    #[inline]
     pub fn for_usage(
         request: &Request<'_>,
         gaps_readable: bool,
@@ -70,7 +61,6 @@ impl Job {
         let nest = request.nest();
         let is_cached = nest.cell == 0 || tuning.is_cached(nest.traffic());
         let cast = request.cast.as_ref().filter(|_| nest.cell != 0);
-        let is_part = matches!(usage, Usage::Part);
         let task = Task {
             nest: &nest,
             tier: tuning.tier,
@@ -93,22 +83,20 @@ impl Job {
                 tuning,
                 if is_cached { Usage::Anywhere } else { usage },
             ),
-            Some(cast)
-                if is_cached && !is_part && nest.axes.is_empty() && cast.scaling.is_none() =>
-            {
-                let converter = Converter::new(cast.recipe(), tuning.tier.instructions());
-                Route::Run(converter.expect("a cast changes bytes"), nest.start, request.dst.len())
+            #[cfg(feature = "convert")]
+            Some(cast) => {
+                let is_part = matches!(usage, Usage::Part);
+                Route::Converting(Converting::new(
+                    request,
+                    cast,
+                    &nest,
+                    gaps_readable,
+                    is_part,
+                    tuning,
+                ))
             }
-            Some(cast) => Route::broadcast(request, cast, &nest, gaps_readable, tuning)
-                .unwrap_or_else(|| {
-                    Route::Converting(Converting::new(
-                        request,
-                        cast,
-                        gaps_readable,
-                        is_part,
-                        tuning,
-                    ))
-                }),
+            #[cfg(not(feature = "convert"))]
+            Some(cast) => match *cast {},
         };
         Self { route, src_end: request.encodings[0].bytes(request.src, request.sizes.src).end }
     }
@@ -117,7 +105,6 @@ impl Job {
     ///
     /// # Safety
     /// C1, for the request that the job was planned for.
-    #[inline]
     pub unsafe fn run(&self, src: *const u8, dst: *mut u8) {
         // SAFETY: the caller's contract.
         unsafe { self.run_as(src, dst, None) }
@@ -127,11 +114,9 @@ impl Job {
     ///
     /// # Safety
     /// C1, for the request that the job was planned for.
-    #[inline]
     pub unsafe fn run_as(&self, src: *const u8, dst: *mut u8, candidate: Option<Candidate>) {
         let buffers = Buffers { src, dst, src_end: src.wrapping_add(self.src_end) };
-        // SAFETY: C1 is passed on, and a `Tuning` vouches for C2. The first of two jobs fills the
-        // scratch that the second reads.
+        // SAFETY: C1 is passed on, and a `Tuning` vouches for C2.
         unsafe {
             match &self.route {
                 Route::Loops(loops) => {
@@ -146,17 +131,8 @@ impl Job {
                         );
                     }
                 }
-                Route::Run(converter, start, len) => {
-                    let Buffers { src, dst, .. } = buffers.moved(*start);
-                    with_default_float_mode(|| converter.run(&Rows::single(src, dst, *len)));
-                }
-                Route::Converting(converting) => {
-                    converting.run(src, buffers.src_end, dst, candidate)
-                }
-                Route::Broadcast(jobs, bytes) => with_scratch(*bytes, |scratch| {
-                    jobs[0].run(src, scratch);
-                    jobs[1].run_as(scratch, dst, candidate);
-                }),
+                #[cfg(feature = "convert")]
+                Route::Converting(converting) => converting.run(buffers, candidate),
             }
         }
     }
@@ -169,26 +145,6 @@ impl Route {
         let (body, peels) = alignment_peel::split(nest, addresses);
         Self::Moves(peels.iter().chain([&body]).map(plan).collect())
     }
-
-    fn broadcast(
-        request: &Request<'_>,
-        cast: &Cast,
-        nest: &Nest,
-        gaps_readable: bool,
-        tuning: Tuning,
-    ) -> Option<Self> {
-        let repeats = nest.axes.iter().any(|axis| axis.src == 0);
-        if !repeats || request.dst.len() <= FEW_CELLS / 2 || cast.is_per_index() {
-            return None;
-        }
-        let src = without_repeats(request.src);
-        let bytes = src.len().checked_mul(request.sizes.dst).filter(|&bytes| bytes <= SCRATCH)?;
-        let temporary = src.packed(Order::RowMajor);
-        let request = Request { src: &src, ..request.clone() };
-        let [convert, spread] = request.through(&temporary);
-        let jobs = [Job::new(&convert, gaps_readable, tuning), Job::new(&spread, true, tuning)];
-        Some(Self::Broadcast(Box::new(jobs), bytes))
-    }
 }
 
 impl fmt::Display for Job {
@@ -196,11 +152,8 @@ impl fmt::Display for Job {
         match &self.route {
             Route::Loops(schedule) => schedule.fmt(f),
             Route::Moves(parts) => parts.last().map_or(Ok(()), |(body, _)| body.fmt(f)),
-            Route::Run(converter, ..) => {
-                write!(f, "convert  {} to {}", converter.recipe().from, converter.recipe().to)
-            }
+            #[cfg(feature = "convert")]
             Route::Converting(converting) => converting.fmt(f),
-            Route::Broadcast(jobs, _) => write!(f, "{}\nthen\n{}", jobs[0], jobs[1]),
         }
     }
 }

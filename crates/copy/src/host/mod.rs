@@ -13,6 +13,7 @@
 //! - **C3.** Slabs and boxes partition a copy, so threads that take different ones write different bytes.
 
 mod cache;
+#[cfg(feature = "convert")]
 mod conversions;
 mod copy;
 mod job;
@@ -22,21 +23,25 @@ mod plan;
 mod pointers;
 mod run;
 mod simd;
-#[cfg(all(test, target_arch = "x86_64", not(miri)))]
+#[cfg(all(test, feature = "convert", target_arch = "x86_64", not(miri)))]
 mod snapshots;
 mod trials;
 mod workload;
 
 pub use self::job::Job;
-pub use self::ops::blocks::{dequantize, quantize};
-#[cfg(any(feature = "cuda", feature = "opencl"))]
-pub use self::ops::blocks::{first_not_finite, read_scales};
-pub use self::ops::checked::check_values;
 pub use self::ops::in_place::{copy, copy_apart};
-pub use self::ops::indexed::move_indexed;
-pub use self::ops::join::{concatenate, is_alike};
-pub use self::ops::positions::{Positions, first_misfit};
-pub use self::ops::repeat::repeat;
+#[cfg(feature = "convert")]
+pub use self::ops::{
+    blocks::{dequantize, extent, quantize},
+    checked::check_values,
+    indexed::move_indexed,
+    join::{concatenate, is_alike},
+    positions::{Positions, first_misfit},
+    repeat::repeat,
+};
 pub use self::pointers::BasePointers;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
-pub use self::pointers::Temporary;
+pub use self::{
+    ops::blocks::{locate, read_per_block},
+    pointers::Temporary,
+};

@@ -103,8 +103,12 @@ impl MovePlan {
                 unsafe { run::run(self.schedule(shape, candidate), buffers.moved(at), candidate) };
             }
         };
+        let traffic_of = |numbers: Range<usize>| match &self.slabs {
+            Some(slabs) => numbers.map(|number| slabs.traffic(number)).sum(),
+            None => self.nest.traffic(),
+        };
         match candidate.is_none().then(|| self.workload()).flatten() {
-            Some(workload) => workload.run(&run_slabs),
+            Some(workload) => workload.run_uneven(&run_slabs, &traffic_of),
             None => run_slabs(0..self.slab_count(), candidate.unwrap_or(Candidate::Direct)),
         }
     }

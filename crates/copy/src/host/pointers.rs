@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use crate::error::Result;
+#[cfg(feature = "convert")]
 use crate::request::operand::RawSource;
 use crate::spare::spare_vec;
 
@@ -15,6 +16,7 @@ pub struct BasePointers {
 }
 
 impl BasePointers {
+    #[cfg(feature = "convert")]
     #[inline]
     pub fn new(src: RawSource<'_>, dst: *mut u8) -> Self {
         Self { src: src.base, gaps_readable: src.gaps_readable, dst }

@@ -138,21 +138,22 @@ mod tests {
     #[test]
     fn the_fastest_wins_and_the_hopeless_are_dropped() {
         let trial = Trial::new();
-        let order = timed(&trial, 100, |c| [500, 100, 0, 90][c as usize]);
+        let order = timed(&trial, 100, |c| [500, 100, 0, 0, 90][c as usize]);
         assert_eq!(
             order,
             [Prefetched, Prefetched, Prefetched, Direct, Streamed, Streamed, Streamed]
         );
         assert_eq!(trial.winner(), Some(Streamed));
 
-        assert_eq!(timed(&trial, 100, |c| [95, 100, 0, 120][c as usize]).len(), 8);
+        assert_eq!(timed(&trial, 100, |c| [95, 100, 0, 0, 120][c as usize]).len(), 8);
         assert_eq!(trial.winner(), Some(Direct));
     }
 
     #[test]
     fn neither_a_lucky_first_sample_nor_a_disturbed_one_decides() {
         for (direct, winner) in [([70, 120, 120], Prefetched), ([90, 300, 90], Direct)] {
-            let (trial, mut direct) = (Trial::new(), direct.into_iter());
+            let trial = Trial::new();
+            let mut direct = direct.into_iter();
             timed(&trial, 100, |c| if c == Direct { direct.next().unwrap() } else { 100 });
             assert_eq!(trial.winner(), Some(winner));
         }

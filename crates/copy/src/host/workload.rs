@@ -51,11 +51,10 @@ impl Workload {
             (_, Some(&streaming)) if traffic >= tuning.stream_threshold => streaming,
             _ => Candidate::Prefetched,
         };
-        let is_rival = |candidate: &Candidate| match tuning.choice {
-            _ if *candidate == first => false,
-            Choice::Trial => streaming.is_some() || !candidate.streams(),
-            Choice::TrialByThreshold => candidate.streams() == first.streams(),
-            Choice::Rule | Choice::Forced(_) => false,
+        let is_rival = |candidate: &Candidate| {
+            tuning.choice == Choice::Trial
+                && *candidate != first
+                && (streaming.is_some() || !candidate.streams())
         };
         let rivals = offered.iter().copied().filter(is_rival);
         let candidates = SmallVec::from_iter([first].into_iter().chain(rivals));
@@ -70,6 +69,15 @@ impl Workload {
 
     /// Calls `work` with ranges that cover the pieces once.
     pub fn run(&self, work: &(dyn Fn(Range<usize>, Candidate) + Sync)) {
+        self.run_uneven(work, &|pieces| self.traffic / self.pieces * pieces.len());
+    }
+
+    /// Runs pieces that may differ in size. `traffic_of` gives the bytes that some read and write.
+    pub fn run_uneven(
+        &self,
+        work: &(dyn Fn(Range<usize>, Candidate) + Sync),
+        traffic_of: &dyn Fn(Range<usize>) -> usize,
+    ) {
         let threads = self.tuning.threads_for(self.traffic);
         let mut left = 0..self.pieces;
         let mut candidate = self.candidates[0];
@@ -83,7 +91,7 @@ impl Workload {
                 let sample = left.start..left.end.min(left.start + per_sample);
                 let start = Instant::now();
                 self.share(sample.clone(), threads, entrant, work);
-                trial.report(entrant, start.elapsed(), self.traffic / self.pieces * sample.len());
+                trial.report(entrant, start.elapsed(), traffic_of(sample.clone()));
                 left.start = sample.end;
             }
             candidate = trial

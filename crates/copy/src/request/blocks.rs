@@ -1,20 +1,65 @@
-//! Block scaling, as far as it is the same on every device: the blocks, their scales, and the
-//! copies that apply those.
+//! Block scaling, as far as it is the same on every device: the blocks, and the copies that
+//! apply their scales.
 
+use std::fmt;
 use std::ops::Range;
 
 use restride_dtype::{DType, Kind};
-use restride_layout::{Layout, LayoutError, LayoutOps, Order};
+use restride_layout::{Layout, LayoutError, LayoutOps};
 
-use crate::boxes::{PerAxis, Ranges, part};
+use crate::boxes::{PerAxis, Ranges};
 use crate::error::{CopyError, Result};
 use crate::request::cast::{Cast, is_wide_integer};
 use crate::request::conversion::is_integer;
 use crate::request::factors::Factors;
 use crate::request::scaling::Scaling;
 
+/// The type that quantised values have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stored {
+    /// `int8`, `float4_e2m1fn_x2`, or a float8 type with a mantissa.
+    As(DType),
+    /// Integers from -8 to 7. A `uint8` holds two along the last axis, each plus 8, the first in its
+    /// low four bits.
+    Int4,
+}
+
+impl From<DType> for Stored {
+    fn from(dtype: DType) -> Self {
+        Self::As(dtype)
+    }
+}
+
+impl fmt::Display for Stored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::As(dtype) => dtype.fmt(f),
+            Self::Int4 => f.write_str("int4"),
+        }
+    }
+}
+
+impl Stored {
+    /// The type of the elements that hold the values.
+    pub fn element(self) -> DType {
+        match self {
+            Self::As(dtype) => dtype,
+            Self::Int4 => DType::U8,
+        }
+    }
+
+    /// Whether an element holds two values.
+    pub fn is_paired(self) -> bool {
+        self == Self::Int4 || self.element().kind() == Kind::Float4
+    }
+
+    pub(crate) fn is_integer(self) -> bool {
+        is_integer(self.element())
+    }
+}
+
 /// A shape that is cut into blocks, each of which has a scale, and the type of its stored values.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Blocks {
     /// In values, of which a float4 element holds two.
     pub(crate) shape: PerAxis<usize>,
@@ -22,26 +67,34 @@ pub struct Blocks {
     pub(crate) block: PerAxis<usize>,
     grid: PerAxis<usize>,
     stored: PerAxis<usize>,
-    pub(crate) dtype: DType,
+    pub(crate) values: Stored,
+    /// Every block's scale is multiplied by this.
+    pub(crate) global_scale: f32,
 }
 
 impl Blocks {
-    /// Cuts values of this `shape`, to be stored as `dtype`: a float8 type, `int8` or float4.
+    /// Cuts values of this `shape`, to be stored as `values`.
     ///
     /// `block` gives the last axes, and is 1 along any before them. `None` is the whole shape. The
     /// last block along an axis may be partial.
     ///
     /// # Errors
-    /// If `dtype` is another type, the block has too many axes or an empty one, or float4 values
+    /// If blocks cannot have that type, the block has too many axes or an empty one, or 4-bit values
     /// do not pair up along the last axis.
-    pub fn new(shape: &[usize], dtype: DType, block: Option<&[usize]>) -> Result<Self> {
+    pub fn new(
+        shape: &[usize],
+        values: impl Into<Stored>,
+        block: Option<&[usize]>,
+    ) -> Result<Self> {
+        let values = values.into();
+        let dtype = values.element();
         let has_mantissa = dtype.narrow_format().is_some_and(|format| format.mantissa_bits() > 0);
-        if !has_mantissa && dtype != DType::I8 {
+        if !has_mantissa && dtype != DType::I8 && values != Stored::Int4 {
             return Err(CopyError::NotQuantized { dtype });
         }
         Layout::row_major(shape)?;
         let mut stored = PerAxis::from_slice(shape);
-        if dtype.kind() == Kind::Float4 {
+        if values.is_paired() {
             match stored.last_mut() {
                 Some(len) if len.is_multiple_of(2) => *len /= 2,
                 len => return Err(CopyError::Unpaired { len: len.map_or(1, |len| *len) }),
@@ -55,19 +108,35 @@ impl Blocks {
         let block =
             PerAxis::from_iter(extents.zip(shape).map(|(&extent, &len)| extent.min(len).max(1)));
         let grid = shape.iter().zip(&block).map(|(len, &extent)| len.div_ceil(extent)).collect();
-        Ok(Self { shape: shape.into(), block, grid, stored, dtype })
+        Ok(Self { shape: shape.into(), block, grid, stored, values, global_scale: 1.0 })
     }
 
     /// As [`new`](Self::new), given the shape of the stored elements.
     ///
     /// # Errors
     /// As for `new`.
-    pub fn of_stored(stored: &[usize], dtype: DType, block: Option<&[usize]>) -> Result<Self> {
+    pub fn of_stored(
+        stored: &[usize],
+        values: impl Into<Stored>,
+        block: Option<&[usize]>,
+    ) -> Result<Self> {
+        let values = values.into();
         let mut shape = PerAxis::from_slice(stored);
-        if let Some(len) = shape.last_mut().filter(|_| dtype.kind() == Kind::Float4) {
+        if let Some(len) = shape.last_mut().filter(|_| values.is_paired()) {
             *len = len.saturating_mul(2);
         }
-        Self::new(&shape, dtype, block)
+        Self::new(&shape, values, block)
+    }
+
+    /// Gives the blocks a second scale, which they all share.
+    ///
+    /// # Errors
+    /// Unless it is a positive, normal number.
+    pub fn with_global_scale(self, global_scale: f32) -> Result<Self> {
+        match global_scale.is_normal() && global_scale > 0.0 {
+            true => Ok(Self { global_scale, ..self }),
+            false => Err(CopyError::BadGlobalScale { value: global_scale }),
+        }
     }
 
     /// The shape of the values.
@@ -75,7 +144,7 @@ impl Blocks {
         &self.shape
     }
 
-    /// The shape of the stored elements. For float4 the last axis has half the length.
+    /// The shape of the stored elements. For 4-bit values the last axis has half the length.
     pub fn stored_shape(&self) -> &[usize] {
         &self.stored
     }
@@ -86,7 +155,7 @@ impl Blocks {
     }
 
     pub(crate) fn is_paired(&self) -> bool {
-        self.dtype.kind() == Kind::Float4
+        self.values.is_paired()
     }
 
     pub(crate) fn whole(&self) -> Ranges {
@@ -101,8 +170,9 @@ impl Blocks {
                 return Err(CopyError::NotScalable { dtype });
             }
         }
-        if stored.1 != self.dtype {
-            return Err(CopyError::DTypeMismatch { expected: self.dtype, actual: stored.1 });
+        if stored.1 != self.values.element() {
+            let expected = self.values.element();
+            return Err(CopyError::DTypeMismatch { expected, actual: stored.1 });
         }
         for (given, wanted) in [(wide.0.shape(), &self.shape), (stored.0.shape(), &self.stored)] {
             if given != &wanted[..] {
@@ -113,12 +183,27 @@ impl Blocks {
                 .into());
             }
         }
+        self.as_grid(scales.0)
+    }
+
+    /// Checks the zero points of the blocks, and gives them in their proper shape.
+    pub(crate) fn check_zero_points(&self, layout: &Layout, dtype: DType) -> Result<Layout> {
+        if !self.values.is_integer() {
+            return Err(CopyError::NoZeroPoints { dtype: self.values.element() });
+        }
+        if dtype != DType::I8 {
+            return Err(CopyError::DTypeMismatch { expected: DType::I8, actual: dtype });
+        }
+        self.as_grid(layout)
+    }
+
+    fn as_grid(&self, layout: &Layout) -> Result<Layout> {
         let long = |len: &&usize| **len != 1;
-        if !scales.0.shape().iter().filter(long).eq(self.grid.iter().filter(long)) {
-            let actual = scales.0.shape().into();
+        if !layout.shape().iter().filter(long).eq(self.grid.iter().filter(long)) {
+            let actual = layout.shape().into();
             return Err(CopyError::ScalesShape { expected: self.grid.to_vec(), actual });
         }
-        Ok(scales.0.clone().reshape(&self.grid)?)
+        Ok(layout.clone().reshape(&self.grid)?)
     }
 
     /// The blocks that have values with these indices.
@@ -176,7 +261,8 @@ pub struct Region(PerAxis<Cut>);
 impl Region {
     /// `steps` gives a cut's start, its step between blocks and its step within one.
     fn layout(&self, whole: &Layout, steps: impl Fn(Cut) -> [usize; 3]) -> Layout {
-        let (mut shape, mut strides) = (PerAxis::new(), PerAxis::new());
+        let mut shape = PerAxis::new();
+        let mut strides = PerAxis::new();
         let mut offset = whole.offset();
         for (&cut, &stride) in self.0.iter().zip(whole.strides()) {
             let [start, between, within] =
@@ -202,33 +288,35 @@ impl Region {
         self.layout(touched, |cut| [cut.block, 1, 0])
     }
 
-    /// The cast that quantises it, if it `divides`, or else dequantises it.
-    pub fn cast(&self, from: DType, to: DType, scales: &Factors, divides: bool) -> Cast {
-        let scales =
-            scales.with_layout(self.scales(&scales.layout)).expect("its blocks were touched");
-        block_cast(from, to, &scales, divides)
+    /// The cast that applies the factors of its blocks.
+    pub fn cast(&self, from: DType, to: DType, factors: &Factors, role: Role) -> Cast {
+        let layout = self.scales(&factors.layout);
+        block_cast(from, to, &factors.with_layout(layout).expect("its blocks were touched"), role)
     }
 }
 
-/// The cast that quantises by these scales, if it `divides`, or else dequantises.
-pub fn block_cast(from: DType, to: DType, scales: &Factors, divides: bool) -> Cast {
-    let factors = [scales.clone(), scales.all(-0.0)];
+/// What is done with the number that each block has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Divisor,
+    Multiplier,
+    Addend,
+}
+
+/// The cast that applies a number for each block.
+pub fn block_cast(from: DType, to: DType, numbers: &Factors, role: Role) -> Cast {
+    let divides = role == Role::Divisor;
+    let factors = match role {
+        Role::Addend => [numbers.all(1.0), numbers.clone()],
+        _ => [numbers.clone(), numbers.all(-0.0)],
+    };
     Cast {
         // The product of a stored value and an `f32` scale is exact in an `f64`.
         working: if is_wide_integer(to) { DType::F64 } else { DType::F32 },
         scaling: Some(Box::new(Scaling { factors, divides })),
         rounds: is_integer(to),
-        saturates: (divides && to != DType::I8).then_some(true),
+        saturates: (divides && !is_integer(to)).then_some(true),
         ..Cast::plain(from, to)
-    }
-}
-
-/// Refuses scales that are integers or booleans. Files hold E8M0 exponents as integers, and as
-/// factors those would give nonsense.
-pub fn check_float_scales(dtype: DType) -> Result<()> {
-    match is_integer(dtype) || dtype == DType::Bool {
-        true => Err(CopyError::IntegerScales { dtype }),
-        false => Ok(()),
     }
 }
 
@@ -236,65 +324,4 @@ pub fn check_float_scales(dtype: DType) -> Result<()> {
 pub fn packed_part(ranges: &[Range<usize>]) -> Layout {
     Layout::row_major(PerAxis::from_iter(ranges.iter().map(Range::len)))
         .expect("it is part of a shape")
-}
-
-/// A scale for each of some blocks, in row-major order.
-pub struct Scales {
-    pub values: Vec<f32>,
-    pub layout: Layout,
-}
-
-impl Scales {
-    /// Those of the blocks with these indices.
-    pub fn part(&self, touched: &[Range<usize>]) -> Self {
-        let values = part(&self.layout, touched).offsets().map(|at| self.values[at]).collect();
-        Self { values, layout: packed_part(touched) }
-    }
-
-    /// As a conversion takes them.
-    pub fn factors(&self) -> Factors {
-        Factors::from_f32(self.values.clone(), self.layout.shape())
-    }
-}
-
-/// How a block's scale follows from its greatest magnitude.
-#[derive(Clone, Copy, Debug)]
-pub struct ScaleRule {
-    /// Of the stored type.
-    greatest: f32,
-    is_power: bool,
-}
-
-impl ScaleRule {
-    pub fn new(blocks: &Blocks, scales: DType) -> Result<Self> {
-        if !matches!(scales, DType::F32 | DType::F8E8M0Fnu) {
-            return Err(CopyError::NotScales { dtype: scales });
-        }
-        let greatest =
-            blocks.dtype.narrow_format().map_or(i8::MAX.into(), |format| format.greatest());
-        Ok(Self { greatest, is_power: scales == DType::F8E8M0Fnu })
-    }
-
-    /// The scales of a row-major layout of blocks, given the bits of each one's greatest magnitude
-    /// as an `f32`. `None` if one is not finite.
-    pub fn scales(self, magnitudes: &[u32], grid: &Layout) -> Option<Scales> {
-        const EXPONENT: u32 = 0xff << 23;
-        let headroom = (self.greatest.to_bits() & EXPONENT) - 1f32.to_bits();
-        let least = (f32::MIN_POSITIVE / 2.0).to_bits() as i32;
-        let power = |&bits: &u32| {
-            f32::from_bits(((bits & EXPONENT) as i32 - headroom as i32).max(least) as u32)
-        };
-        // The greatest stored value times its scale must be finite, even if the quotient rounds up.
-        let most = f32::MAX / self.greatest;
-        let most = if (most * self.greatest).is_finite() { most } else { most.next_down() };
-        let quotient =
-            |&bits: &u32| (f32::from_bits(bits) / self.greatest).max(f32::MIN_POSITIVE).min(most);
-        let values = match self.is_power {
-            true => magnitudes.iter().map(power).collect(),
-            false => magnitudes.iter().map(quotient).collect(),
-        };
-        let greatest = magnitudes.iter().fold(0, |most, &bits| bits.max(most));
-        let scales = Scales { values, layout: grid.packed(Order::RowMajor) };
-        f32::from_bits(greatest).is_finite().then_some(scales)
-    }
 }

@@ -44,7 +44,7 @@ impl Cast {
         Self {
             swaps_source: false,
             from,
-            working: if from == DType::F64 || to == DType::F64 { DType::F64 } else { DType::F32 },
+            working: Recipe::plain(from, to).working,
             scaling: None,
             is_exact: false,
             rounds: false,

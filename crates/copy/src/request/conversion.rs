@@ -2,7 +2,7 @@
 
 use restride_dtype::{DType, Kind, Value};
 use restride_layout::{Integer, Layout, LayoutError, LayoutOps, RepeatOps, SliceItem};
-use restride_view::View;
+use restride_view::{AsView, View};
 
 use super::encoding::Encoding;
 use super::factors::Factors;
@@ -72,6 +72,16 @@ impl Conversion {
     }
 
     /// The plain conversion, which is also the default.
+    ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::{Conversion, CopyFrom};
+    ///
+    /// let mut out = [0u8; 2];
+    /// ViewMut::new(&mut out, [2])?.convert_from(&View::new(&[1.9, 300.0], [2])?, &Conversion::plain())?;
+    /// assert_eq!(out, [1, 255]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     pub const fn plain() -> Self {
         Self::by(Rule::Plain)
     }
@@ -79,6 +89,17 @@ impl Conversion {
     /// Refuses the copy if any value would change, and names the first such element.
     ///
     /// NaN counts as unchanged when it stays NaN. The source is read twice.
+    ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::{Conversion, CopyFrom};
+    ///
+    /// let mut out = [0u8; 2];
+    /// let wide = View::new(&[1, 300], [2])?;
+    /// let refusal = ViewMut::new(&mut out, [2])?.convert_from(&wide, &Conversion::checked());
+    /// assert_eq!(refusal.unwrap_err().to_string(), "the value 300 at index [1] would change as uint8");
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     pub const fn checked() -> Self {
         Self::by(Rule::Checked)
     }
@@ -92,27 +113,50 @@ impl Conversion {
     /// Between integers, `f64` does not round the source. If all scales are whole numbers below 2^63, and
     /// all biases below 2^64, the result is exact. Otherwise a value beyond ±2^53 is an error, and
     /// a 64-bit source is read twice to look for one.
-    pub fn affine(scale: f64, bias: f64) -> Self {
-        Self::by(Rule::Affine(None, [scale, bias].map(Factors::one).into()))
+    ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::{Conversion, CopyFrom};
+    ///
+    /// let mut out = [0.0f32; 2];
+    /// let centre = Conversion::affine(2.0 / 255.0, -1.0);
+    /// ViewMut::new(&mut out, [2])?.convert_from(&View::new(&[0u8, 255], [2])?, &centre)?;
+    /// assert_eq!(out, [-1.0, 1.0]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
+    pub fn affine(scale: impl Into<f64>, bias: impl Into<f64>) -> Self {
+        Self::by(Rule::Affine(None, [scale.into(), bias.into()].map(Factors::one).into()))
     }
 
-    /// Like [`affine`](Self::affine), with a scale and a bias for each index of a destination axis.
+    /// Converts each `x` to `x * scale + bias`, with a scale and a bias for each index of a
+    /// destination axis.
     ///
     /// Either list may instead hold one value for all.
-    pub fn affine_along(
+    ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::{Conversion, CopyFrom};
+    ///
+    /// let by_channel = Conversion::affine_along(-1, [1.0f32, 10.0], [0.5]);
+    /// let mut out = [0.0f32; 4];
+    /// ViewMut::new(&mut out, [2, 2])?.convert_from(&View::new(&[1u8, 2, 3, 4], [2, 2])?, &by_channel)?;
+    /// assert_eq!(out, [1.5, 20.5, 3.5, 40.5]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
+    pub fn affine_along<S: Copy + Into<f64>, B: Copy + Into<f64>>(
         axis: impl Integer,
-        scales: impl Into<Vec<f64>>,
-        biases: impl Into<Vec<f64>>,
+        scales: impl AsRef<[S]>,
+        biases: impl AsRef<[B]>,
     ) -> Self {
+        fn list(values: &[impl Copy + Into<f64>]) -> Factors {
+            Factors::from_f64(values.iter().map(|&value| value.into()).collect(), &[values.len()])
+        }
         let SliceItem::Index(axis) = axis.into() else { unreachable!("an integer is an index") };
-        let list = |values: Vec<f64>| {
-            let shape = [values.len()];
-            Factors::from_f64(values, &shape)
-        };
-        Self::by(Rule::Affine(Some(axis), [scales.into(), biases.into()].map(list).into()))
+        Self::by(Rule::Affine(Some(axis), [list(scales.as_ref()), list(biases.as_ref())].into()))
     }
 
-    /// Like [`affine`](Self::affine), with scales and biases that broadcast to the destination.
+    /// Converts each `x` to `x * scale + bias`, with scales and biases that broadcast to the
+    /// destination.
     ///
     /// ```
     /// use restride_copy::view::{View, ViewMut};
@@ -127,13 +171,16 @@ impl Conversion {
     ///
     /// # Errors
     /// If there is not enough memory to keep them.
-    pub fn affine_broadcast(scales: &View<'_, f64>, biases: &View<'_, f64>) -> Result<Self> {
-        let keep = |view: &View<'_, f64>| -> Result<_> {
+    pub fn affine_broadcast(
+        scales: &impl AsView<Element: Copy + Into<f64>>,
+        biases: &impl AsView<Element: Copy + Into<f64>>,
+    ) -> Result<Self> {
+        fn keep(view: View<'_, impl Copy + Into<f64>>) -> Result<Factors> {
             let mut values = crate::spare::spare_vec(view.len())?;
-            view.iter().for_each(|&value| values.push(value));
-            Ok(Factors::from_f64(values, view.layout().shape()))
-        };
-        Ok(Self::by(Rule::Affine(None, [keep(scales)?, keep(biases)?].into())))
+            view.iter().for_each(|&value| values.push(value.into()));
+            Ok(Factors::from_f64(values, view.shape()))
+        }
+        Ok(Self::by(Rule::Affine(None, [keep(scales.as_view())?, keep(biases.as_view())?].into())))
     }
 
     /// Like [`affine_broadcast`](Self::affine_broadcast), but reads the scales and the biases where
@@ -145,6 +192,7 @@ impl Conversion {
     /// # Safety
     /// For as long as the conversion or a clone of it is used, the whole span of each must be
     /// initialised and valid for reads. Nothing may write their elements, not even the copy itself.
+    #[doc(hidden)]
     pub unsafe fn affine_raw(scales: RawSource<'_>, biases: RawSource<'_>) -> Result<Self> {
         let borrow = |RawSource { base, layout, dtype, encoding, .. }| match encoding {
             _ if !dtype.is_real() => Err(CopyError::NotScalable { dtype }),
@@ -157,6 +205,17 @@ impl Conversion {
 
     /// Says how floats become integers. By default a scaled conversion rounds to nearest, and a
     /// plain one truncates. A [checked](Self::checked) conversion rounds nothing.
+    ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::{Conversion, CopyFrom, Rounding};
+    ///
+    /// let mut out = [0; 2];
+    /// let nearest = Conversion::plain().with_rounding(Rounding::Nearest);
+    /// ViewMut::new(&mut out, [2])?.convert_from(&View::new(&[1.9, 2.5], [2])?, &nearest)?;
+    /// assert_eq!(out, [2, 2]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     #[must_use]
     pub fn with_rounding(self, rounding: Rounding) -> Self {
         if self.rule == Rule::Checked { self } else { Self { rounding: Some(rounding), ..self } }
@@ -168,6 +227,17 @@ impl Conversion {
     ///
     /// By default a float8 type with no infinity is clamped. With `false` it overflows to NaN, as
     /// in `ml_dtypes`. A float that becomes an integer is always clamped.
+    ///
+    /// ```
+    /// use restride_copy::view::{View, ViewMut};
+    /// use restride_copy::{Conversion, CopyFrom};
+    ///
+    /// let mut out = [0u8; 2];
+    /// let clamp = Conversion::plain().with_saturation(true);
+    /// ViewMut::new(&mut out, [2])?.convert_from(&View::new(&[-1, 300], [2])?, &clamp)?;
+    /// assert_eq!(out, [0, 255]);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     #[must_use]
     pub fn with_saturation(self, saturates: bool) -> Self {
         if self.rule == Rule::Checked { self } else { Self { saturates: Some(saturates), ..self } }
@@ -178,6 +248,7 @@ impl Conversion {
     ///
     /// # Errors
     /// If the scales or biases do not fit the shape, or `view` fails.
+    #[doc(hidden)]
     pub fn for_view(
         &self,
         shape: &[usize],
@@ -192,6 +263,7 @@ impl Conversion {
     ///
     /// # Errors
     /// If they do not fit the shape.
+    #[doc(hidden)]
     pub fn scaled_axes(&self, shape: &[usize]) -> Result<Vec<bool>> {
         let factors = self.factors(shape)?;
         let varies =
@@ -200,6 +272,7 @@ impl Conversion {
     }
 
     /// Whether a copy between these types first reads its source, and can be refused for a value.
+    #[doc(hidden)]
     pub fn checks_values(&self, from: DType, to: DType) -> bool {
         self.check(from, to).is_some()
     }

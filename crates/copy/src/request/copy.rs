@@ -3,15 +3,12 @@
 use std::iter::repeat;
 use std::ops::Range;
 
-use restride_dtype::DType;
 use restride_layout::{Layout, LayoutError, Order};
 
 use crate::error::Result;
 use crate::request::cast::Cast;
-use crate::request::conversion::{Check, Conversion};
 use crate::request::encoding::Encoding;
 use crate::request::nest::{Nest, Offset, Sizes};
-use crate::request::operand::{RawDestination, RawSource};
 
 /// A source that broadcasts to a destination, and what happens to the elements on their way.
 ///
@@ -26,7 +23,8 @@ pub struct Request<'a> {
     /// `None` if the bytes move as they are.
     pub cast: Option<Cast>,
     /// The source's type, and what a first pass must show of its values.
-    pub checked: Option<(DType, Check)>,
+    #[cfg(feature = "convert")]
+    pub checked: Option<(restride_dtype::DType, super::conversion::Check)>,
 }
 
 /// As in NumPy's `copyto`, the source may also have extra leading axes of length 1.
@@ -44,7 +42,15 @@ impl<'a> Request<'a> {
     /// A copy between native sides whose shapes are known to fit.
     #[inline]
     pub fn unchecked(src: &'a Layout, dst: &'a Layout, sizes: Sizes, cast: Option<Cast>) -> Self {
-        Self { src, dst, sizes, encodings: [Encoding::NATIVE; 2], cast, checked: None }
+        Self {
+            src,
+            dst,
+            sizes,
+            encodings: [Encoding::NATIVE; 2],
+            cast,
+            #[cfg(feature = "convert")]
+            checked: None,
+        }
     }
 
     /// A copy of elements of `size` bytes.
@@ -52,51 +58,6 @@ impl<'a> Request<'a> {
     pub fn moving(src: &'a Layout, dst: &'a Layout, size: usize) -> Result<Self> {
         check_broadcast(src, dst)?;
         Ok(Self::unchecked(src, dst, Sizes::both(size), None))
-    }
-
-    /// A copy from one type to another, or to the same.
-    #[inline]
-    pub fn converting(
-        src: (&'a Layout, DType),
-        dst: (&'a Layout, DType),
-        conversion: &Conversion,
-    ) -> Result<Self> {
-        Self::encoded(src, dst, [Encoding::NATIVE; 2], conversion)
-    }
-
-    /// A copy between two operands on the host.
-    #[inline]
-    pub fn between(
-        src: RawSource<'a>,
-        dst: RawDestination<'a>,
-        conversion: &Conversion,
-    ) -> Result<Self> {
-        let encodings = [src.encoding, dst.encoding];
-        Self::encoded((src.layout, src.dtype), (dst.layout, dst.dtype), encodings, conversion)
-    }
-
-    #[inline]
-    pub fn encoded(
-        (src, from): (&'a Layout, DType),
-        (dst, to): (&'a Layout, DType),
-        encodings: [Encoding; 2],
-        conversion: &Conversion,
-    ) -> Result<Self> {
-        let cast = Cast::new(from, to, conversion, dst.shape())?;
-        check_broadcast(src, dst)?;
-        let check = conversion.check(from, to).filter(|_| !dst.is_empty());
-        Ok(Self {
-            checked: check.map(|check| (from, check)),
-            ..Self::casting(src, dst, encodings, cast)
-        })
-    }
-
-    /// A copy whose shapes, and those of whose scales, are known to fit.
-    #[inline]
-    pub fn casting(src: &'a Layout, dst: &'a Layout, encodings: [Encoding; 2], cast: Cast) -> Self {
-        let sizes = Sizes { src: cast.from.size(), dst: cast.to.size() };
-        let cast = cast.between(encodings.map(|encoding| encoding.is_swapped));
-        Self { src, dst, sizes, encodings, cast, checked: None }
     }
 
     /// The bytes that a stride of 1 covers on each side.

@@ -29,10 +29,16 @@ pub struct Encoding {
 }
 
 impl Encoding {
-    /// As in a Rust slice, and the default.
+    /// Native byte order and strides in elements, which a Rust slice has. This is the default.
     pub const NATIVE: Self = Self { is_swapped: false, counts_bytes: false };
 
     /// Numbers have this order of bytes.
+    ///
+    /// ```
+    /// use restride_copy::{ByteOrder, Encoding};
+    ///
+    /// assert_eq!(Encoding::NATIVE.with_byte_order(ByteOrder::Big).byte_order(), ByteOrder::Big);
+    /// ```
     #[must_use]
     #[inline]
     pub fn with_byte_order(self, order: ByteOrder) -> Self {
@@ -41,6 +47,15 @@ impl Encoding {
 
     /// The layout's strides and offset count bytes and not elements, so that it can describe a
     /// field of packed records.
+    ///
+    /// ```
+    /// use restride_copy::layout::Layout;
+    /// use restride_copy::Encoding;
+    ///
+    /// let field = Layout::new([4], [5], 1)?; // a `u32` after a tag, in records of 5 bytes
+    /// assert_eq!(Encoding::NATIVE.with_byte_strides().bytes(&field, 4), 1..20);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     #[must_use]
     #[inline]
     pub const fn with_byte_strides(self) -> Self {
@@ -48,6 +63,12 @@ impl Encoding {
     }
 
     /// The order of the bytes of a number.
+    ///
+    /// ```
+    /// use restride_copy::{ByteOrder, Encoding};
+    ///
+    /// assert_eq!(Encoding::NATIVE.byte_order(), ByteOrder::NATIVE);
+    /// ```
     #[inline]
     pub fn byte_order(self) -> ByteOrder {
         if self.is_swapped == cfg!(target_endian = "big") {
@@ -66,6 +87,14 @@ impl Encoding {
     /// The bytes from the start of a layout's lowest element to the end of its highest.
     ///
     /// It saturates, so a range that fits a buffer is exact.
+    ///
+    /// ```
+    /// use restride_copy::layout::Layout;
+    /// use restride_copy::Encoding;
+    ///
+    /// assert_eq!(Encoding::NATIVE.bytes(&Layout::new([2], [3], 1)?, 4), 4..20);
+    /// # Ok::<(), restride_copy::CopyError>(())
+    /// ```
     #[inline]
     pub fn bytes(self, layout: &Layout, size: usize) -> Range<usize> {
         let Range { start, end } = layout.span();

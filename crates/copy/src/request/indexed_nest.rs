@@ -37,6 +37,8 @@ pub struct IndexedNest {
     /// Their steps are those of the side that is walked, the side that is picked from, and the indices.
     pub loops: Loops<3>,
     pub cell: usize,
+    /// The bytes of an index: 4 or 8.
+    pub index_size: usize,
     pub start: [isize; 3],
     /// The length and the step of the axis that is picked from.
     pub bound: usize,
@@ -90,7 +92,8 @@ impl IndexedNest {
         encodings: [Encoding; 2],
         axis: usize,
     ) -> Result<Option<Self>> {
-        for (expected, actual) in [(dst.1, src.1), (DType::I64, indices.1)] {
+        let index_type = if indices.1 == DType::I32 { DType::I32 } else { DType::I64 };
+        for (expected, actual) in [(dst.1, src.1), (index_type, indices.1)] {
             if expected != actual {
                 return Err(CopyError::DTypeMismatch { expected, actual });
             }
@@ -103,6 +106,7 @@ impl IndexedNest {
         if walked.is_empty() {
             return Ok(None);
         }
+        let index_size = index_type.size();
         let bound = picked.shape()[axis];
         let beside_axis = (0..picked.rank()).rev().zip(broadcast_strides(picked));
         let picking = beside_axis.map(|(own, stride)| if own == axis { 0 } else { stride });
@@ -110,10 +114,11 @@ impl IndexedNest {
         let mut nest = Self {
             loops: Loops::new(),
             cell: src.1.size(),
+            index_size,
             start: [
                 walked.offset() as isize * walked_unit,
                 picked.offset() as isize * picked_unit,
-                indices.0.offset() as isize * 8,
+                (indices.0.offset() * index_size) as isize,
             ],
             bound,
             step: if bound > 1 { picked.strides()[axis] * picked_unit } else { 0 },
@@ -123,7 +128,11 @@ impl IndexedNest {
         {
             nest.push(Loop {
                 len: walked.shape()[i],
-                steps: [walked.strides()[i] * walked_unit, picking * picked_unit, index * 8],
+                steps: [
+                    walked.strides()[i] * walked_unit,
+                    picking * picked_unit,
+                    index * index_size as isize,
+                ],
             });
         }
         if nest.loops.is_empty() {
@@ -140,5 +149,34 @@ impl IndexedNest {
             Some(inner) if inner.is_continued_by(&outer) => inner.len *= outer.len,
             _ => self.loops.push(outer),
         }
+    }
+}
+
+impl IndexMode {
+    /// Brings indices into `0..len`, unless the mode raises. They may be the bits of `u64`s.
+    pub fn apply(self, indices: &mut [i64], len: i64, are_unsigned: bool) {
+        // A `u64` of 2^63 or more has become negative, and is brought back.
+        for index in indices.iter_mut().filter(|index| are_unsigned && **index < 0) {
+            *index =
+                if self == Self::Wrap { (*index as u64 % len as u64) as i64 } else { i64::MAX };
+        }
+        match self {
+            Self::Raise => {}
+            Self::Wrap => wrap(indices, len),
+            Self::Clip => indices.iter_mut().for_each(|index| *index = (*index).clamp(0, len - 1)),
+        }
+    }
+}
+
+fn wrap(indices: &mut [i64], len: i64) {
+    // One turn brings most into range, with no branch and no division.
+    let mut strays = 0;
+    for index in &mut *indices {
+        *index += len & (*index >> 63);
+        *index -= len & (((len - 1).wrapping_sub(*index) & !*index) >> 63);
+        strays |= *index | (len - 1).wrapping_sub(*index);
+    }
+    if strays < 0 {
+        indices.iter_mut().for_each(|index| *index = index.rem_euclid(len));
     }
 }

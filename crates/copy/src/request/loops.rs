@@ -54,18 +54,27 @@ pub fn trips<const N: usize>(loops: &[Loop<N>]) -> usize {
     loops.iter().map(|each| each.len).product()
 }
 
+/// The trip that each of some loops is on.
+pub type Index = SmallVec<[usize; 8]>;
+
+/// The index of the first trip. `SmallVec::from_elem` would call `memset`, for every box of a copy.
+#[inline(always)]
+pub fn zeros(loops: usize) -> Index {
+    if loops <= 8 { Index::from_buf_and_len([0; 8], loops) } else { Index::from_elem(0, loops) }
+}
+
 /// Walks through the trips of some loops.
 pub struct Walk<'a, const N: usize> {
     loops: &'a [Loop<N>],
-    pub index: SmallVec<[usize; 5]>,
+    pub index: Index,
     pub at: [isize; N],
 }
 
 impl<'a, const N: usize> Walk<'a, N> {
     /// Starts at trip number `trip` of loops that begin at `start`.
-    #[inline]
+    #[inline(always)]
     pub fn new(loops: &'a [Loop<N>], start: [isize; N], mut trip: usize) -> Self {
-        let mut walk = Self { loops, index: SmallVec::from_elem(0, loops.len()), at: start };
+        let mut walk = Self { loops, index: zeros(loops.len()), at: start };
         for (index, each) in walk.index.iter_mut().zip(loops) {
             if trip != 0 {
                 *index = trip % each.len;

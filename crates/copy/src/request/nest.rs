@@ -5,6 +5,9 @@ use std::fmt;
 use restride_layout::Layout;
 use smallvec::SmallVec;
 
+use super::loops::{Index, zeros};
+use crate::sort::sort_axes;
+
 /// One loop: its trip count, and how many bytes each side moves for each trip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
@@ -61,10 +64,11 @@ impl Offset {
 }
 
 /// The position of every trip on one side, in order. `step` picks the side.
-pub fn offsets(axes: &[Axis], step: impl Fn(&Axis) -> isize) -> Vec<isize> {
+pub fn offsets(axes: &[Axis], step: fn(&Axis) -> isize) -> Vec<isize> {
     let mut offsets = Vec::with_capacity(count(axes));
     let first = axes.first().unwrap_or(&Axis::ONCE);
-    offsets.extend((0..first.len as isize).map(|i| i * step(first)));
+    let first_step = step(first);
+    offsets.extend((0..first.len as isize).map(|i| i * first_step));
     for axis in axes.iter().skip(1) {
         let inner = offsets.len();
         offsets.resize(inner * axis.len, 0);
@@ -80,15 +84,15 @@ pub fn offsets(axes: &[Axis], step: impl Fn(&Axis) -> isize) -> Vec<isize> {
 /// Walks through the trips of some loops.
 pub struct Cursor<'a> {
     axes: &'a [Axis],
-    pub index: SmallVec<[usize; 8]>,
+    pub index: Index,
     pub at: Offset,
 }
 
 impl<'a> Cursor<'a> {
     /// Starts at trip number `trip` of loops that begin at `start`.
-    #[inline]
+    #[inline(always)]
     pub fn new(axes: &'a [Axis], start: Offset, mut trip: usize) -> Self {
-        let mut cursor = Self { axes, index: SmallVec::from_elem(0, axes.len()), at: start };
+        let mut cursor = Self { axes, index: zeros(axes.len()), at: start };
         for (index, &axis) in cursor.index.iter_mut().zip(axes) {
             if trip != 0 {
                 (*index, trip) = (trip % axis.len, trip / axis.len);
@@ -202,9 +206,7 @@ impl Nest {
         let mut cell = self.elements(elements);
         let axes = &mut self.axes[..];
         axes.iter_mut().filter(|axis| axis.dst < 0).for_each(|axis| axis.flip(&mut self.start));
-        if !axes.is_sorted_by_key(|axis| axis.dst) {
-            axes.sort_unstable_by_key(|axis| axis.dst);
-        }
+        sort_axes(axes, |axis| axis.dst);
         let mut kept = 0;
         for i in 0..axes.len() {
             let axis = axes[i];
@@ -260,14 +262,13 @@ impl Nest {
 }
 
 /// Prints loops outermost first, each as `len(source step, destination step)`.
-pub fn show(axes: &[Axis]) -> impl fmt::Display {
-    fmt::from_fn(move |f| {
-        let mut separator = "";
-        for Axis { len, src, dst } in axes.iter().rev().filter(|axis| axis.len > 1) {
-            write!(f, "{}{len}({src}, {dst})", std::mem::replace(&mut separator, " × "))?;
-        }
-        if separator.is_empty() { f.write_str("1") } else { Ok(()) }
-    })
+pub fn show(axes: &[Axis]) -> String {
+    let mut text = String::new();
+    for Axis { len, src, dst } in axes.iter().rev().filter(|axis| axis.len > 1) {
+        let separator = if text.is_empty() { "" } else { " × " };
+        text += &format!("{separator}{len}({src}, {dst})");
+    }
+    if text.is_empty() { "1".into() } else { text }
 }
 
 impl fmt::Display for Nest {

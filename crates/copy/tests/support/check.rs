@@ -36,7 +36,8 @@ impl Buffers {
 
 pub fn check_move<const N: usize>(rng: &mut Rng, src: &Layout, dst: &Layout) {
     let mut buffers = Buffers::new(rng, src.span().end * N, dst.span().end * N, N);
-    let (guard, mut expected) = (buffers.guard, buffers.before.clone());
+    let guard = buffers.guard;
+    let mut expected = buffers.before.clone();
     oracle::copy(N, (&buffers.src, src), (&mut expected[guard..], dst));
 
     let elements: &[[u8; N]] = bytemuck::cast_slice(&buffers.src);
@@ -73,7 +74,8 @@ pub fn check_conversion(
         dst.span().end * to.size(),
         to.size(),
     );
-    let (guard, mut expected) = (buffers.guard, buffers.before.clone());
+    let guard = buffers.guard;
+    let mut expected = buffers.before.clone();
     let source = &mut buffers.src[rng.usize(..=skew)..];
     if factors.is_some() {
         source.chunks_exact_mut(from.size()).for_each(|x| oracle::make_scalable(from, to, x));

@@ -23,7 +23,8 @@ impl Fenced {
         unsafe {
             let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
             let open = contents.len().max(1).next_multiple_of(page);
-            let (map_len, flags) = (open + 2 * page, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+            let map_len = open + 2 * page;
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
             let map = libc::mmap(std::ptr::null_mut(), map_len, libc::PROT_NONE, flags, -1, 0);
             assert_ne!(map, libc::MAP_FAILED);
             assert_eq!(libc::mprotect(map.add(page), open, libc::PROT_READ | libc::PROT_WRITE), 0);

@@ -24,7 +24,8 @@ impl Steps {
             *rng.choice(common.iter().cycle().take(15).chain(DType::ALL).collect::<Vec<_>>())
                 .unwrap()
         };
-        let (from, to) = (pick(), pick());
+        let from = pick();
+        let to = pick();
         let to = if from.can_cast(to) && rng.u8(..4) > 0 { to } else { from };
         let is_real = from.is_real() && to.is_real();
         let mut conversion = Conversion::plain();

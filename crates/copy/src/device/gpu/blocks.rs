@@ -13,13 +13,14 @@ use super::run::run;
 use super::transfer::{download, upload};
 use crate::error::{CopyError, Result};
 use crate::host::{self, Temporary};
-use crate::request::blocks::{Blocks, ScaleRule, check_float_scales};
+use crate::request::blocks::{Blocks, Role, Stored};
 use crate::request::cast::Cast;
 use crate::request::conversion::Conversion;
 use crate::request::copy::Request;
 use crate::request::factors::Factors;
 use crate::request::nest::{Axis, Nest};
 use crate::request::operand::{RawDestination, RawSource};
+use crate::request::scales::{ScaleRule, check_float_scales};
 use crate::tuning::Tuning;
 use restride_convert::with_default_float_mode;
 
@@ -28,11 +29,13 @@ pub(super) const MEASURE: Kernel =
 /// The most values that a work-item measures.
 const SHARE: usize = 32;
 
-/// As [`quantize_raw`](crate::quantize_raw), on a device. It waits for the scales, and reads the
-/// source twice. The source may overlap the two destinations, but they must not overlap each other.
+/// Gives each block a scale and stores its values divided by that, on a device.
+///
+/// It waits for the scales, and reads the source twice. The source may overlap the two
+/// destinations, but they must not overlap each other.
 ///
 /// # Errors
-/// As for `quantize_raw`, or if the device fails.
+/// If a type or a shape does not fit the blocks, a value is not finite, or the device fails.
 pub fn quantize<B: DeviceBuffer>(
     blocks: &Blocks,
     src: Operand<'_, B>,
@@ -40,7 +43,8 @@ pub fn quantize<B: DeviceBuffer>(
     scales: Operand<'_, B>,
 ) -> Result<()> {
     let grid = &blocks.check([src, values, scales].map(|each| (each.layout, each.dtype)))?;
-    let rule = ScaleRule::new(blocks, scales.dtype)?;
+    check_supported(blocks)?;
+    let rule = with_default_float_mode(|| ScaleRule::new(blocks, scales.dtype, false))?;
     [values, scales].iter().try_for_each(|dst| dst.check_destination(&[src]))?;
     if src.layout.is_empty() {
         return Ok(());
@@ -52,6 +56,13 @@ pub fn quantize<B: DeviceBuffer>(
     })
 }
 
+fn check_supported(blocks: &Blocks) -> Result<()> {
+    match blocks.values {
+        Stored::Int4 => Err(CopyError::HostOnly { what: "convert int4" }),
+        Stored::As(_) => Ok(()),
+    }
+}
+
 /// Quantises a source that is aligned, not empty, and clear of the destinations.
 fn quantize_apart<B: DeviceBuffer>(
     blocks: &Blocks,
@@ -61,14 +72,14 @@ fn quantize_apart<B: DeviceBuffer>(
     scales: Operand<'_, B>,
 ) -> Result<()> {
     let greatest = magnitudes(blocks, src, scales.layout)?;
-    let Some(mut made) = rule.scales(&greatest, scales.layout) else {
+    let made = rule.scales(&greatest, scales.layout).or_else(|error| {
         // SAFETY: `on_host` lends readable elements.
-        let found = on_host(src, |src| unsafe { host::first_not_finite(src) })?;
-        return Err(found.unwrap_or(CopyError::NotFinite { index: Vec::new(), value: f32::NAN }));
-    };
+        on_host(src, |src| Err(unsafe { host::locate(error, src) }))
+    })?;
     let singles = RawSource::new(made.values.as_ptr().cast(), &made.layout, DType::F32);
     // SAFETY: the scales hold their layout.
     unsafe { upload(singles, scales, &Conversion::plain()) }?;
+    let mut made = made.with_global_scale(blocks);
     // The least E8M0 scale is subnormal, and some devices take it for 0. Zeros do not need it.
     let of_zeros = made.values.iter_mut().zip(&greatest).filter(|&(_, &greatest)| greatest == 0);
     of_zeros.for_each(|(scale, _)| *scale = 1.0);
@@ -77,19 +88,20 @@ fn quantize_apart<B: DeviceBuffer>(
     }
     let factors = made.factors();
     if !blocks.is_paired() {
-        return apply(blocks, (&factors, true), src, values);
+        return apply(blocks, (&factors, Role::Divisor), src, values);
     }
     with_codes(values, src.layout, |codes, pairs| {
-        apply(blocks, (&factors, true), src, codes)?;
+        apply(blocks, (&factors, Role::Divisor), src, codes)?;
         repack(pairs, values)
     })
 }
 
-/// As [`dequantize_raw`](crate::dequantize_raw), on a device. It waits for the scales. `dst` may
-/// overlap the others.
+/// Multiplies each value by the scale of its block, on a device.
+///
+/// It waits for the scales. `dst` may overlap the others.
 ///
 /// # Errors
-/// As for `dequantize_raw`, or if the device fails.
+/// If a type or a shape does not fit the blocks, or the device fails.
 pub fn dequantize<B: DeviceBuffer>(
     blocks: &Blocks,
     values: Operand<'_, B>,
@@ -97,22 +109,24 @@ pub fn dequantize<B: DeviceBuffer>(
     dst: Operand<'_, B>,
 ) -> Result<()> {
     let grid = &blocks.check([dst, values, scales].map(|each| (each.layout, each.dtype)))?;
+    check_supported(blocks)?;
     check_float_scales(scales.dtype)?;
     dst.check_destination(&[values])?;
     if dst.layout.is_empty() {
         return Ok(());
     }
     // SAFETY: `on_host` lends readable elements.
-    let read = |scales: RawSource<'_>| unsafe { host::read_scales(scales, Tuning::current()) };
+    let read = |scales: RawSource<'_>| unsafe { host::read_per_block(scales, Tuning::current()) };
     let scales = on_host(Operand { layout: grid, ..scales }, read)?;
-    let factors = with_default_float_mode(|| scales.factors());
+    let factors = with_default_float_mode(|| scales.with_global_scale(blocks).factors());
     if !blocks.is_paired() {
-        return values
-            .or_copy(values.meets(dst), |values| apply(blocks, (&factors, false), values, dst));
+        return values.or_copy(values.meets(dst), |values| {
+            apply(blocks, (&factors, Role::Multiplier), values, dst)
+        });
     }
     with_codes(values, dst.layout, |codes, pairs| {
         repack(values, pairs)?;
-        apply(blocks, (&factors, false), codes, dst)
+        apply(blocks, (&factors, Role::Multiplier), codes, dst)
     })
 }
 
@@ -156,12 +170,12 @@ fn repack<B: DeviceBuffer>(src: Operand<'_, B>, dst: Operand<'_, B>) -> Result<(
 /// Converts between operands that have the blocks' shape, on one device.
 fn apply<B: DeviceBuffer>(
     blocks: &Blocks,
-    (scales, divides): (&Factors, bool),
+    (scales, role): (&Factors, Role),
     src: Operand<'_, B>,
     dst: Operand<'_, B>,
 ) -> Result<()> {
     blocks.regions(&blocks.whole()).iter().try_for_each(|region| {
-        let cast = region.cast(src.dtype, dst.dtype, scales, divides);
+        let cast = region.cast(src.dtype, dst.dtype, scales, role);
         let [from, to] = [src.layout, dst.layout].map(|layout| region.values(layout));
         // SAFETY: an operand's buffer holds its layout, of which these are parts.
         unsafe {

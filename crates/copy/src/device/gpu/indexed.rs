@@ -1,14 +1,18 @@
 //! Gathers and scatters within one device.
 
+use restride_dtype::DType;
+
 use super::operand::{DeviceBuffer, Operand};
 use super::plan::indexed::{Indexed, Round};
 use super::plan::launch::Factors;
 use super::plan::loops::{Cut, Offset};
-use crate::error::Result;
+use crate::error::{CopyError, Result};
 use crate::request::indexed_nest::{Direction, IndexedNest};
 
-/// As [`move_indexed_raw`](crate::move_indexed_raw), on a device, where the operands may overlap.
-/// A kernel cannot fail, so an index that is out of range picks the last position.
+/// Gathers or scatters elements by integer indices along `axis`, on a device.
+///
+/// The operands may overlap. A kernel cannot fail, so an index that is out of range picks the last
+/// position.
 ///
 /// # Errors
 /// If the types, ranks or shapes do not fit, `dst` cannot be written, or the device fails.
@@ -20,6 +24,9 @@ pub fn move_indexed<B: DeviceBuffer>(
     dst: Operand<'_, B>,
 ) -> Result<()> {
     dst.check_destination(&[src, indices])?;
+    if indices.dtype != DType::I64 {
+        return Err(CopyError::DTypeMismatch { expected: DType::I64, actual: indices.dtype });
+    }
     let nest = |operands: [Operand<'_, B>; 3]| {
         IndexedNest::new(
             direction,

@@ -90,7 +90,8 @@ impl Half {
     fn both(request: &Request<'_>) -> Option<[Self; 2]> {
         let cast = request.cast.as_ref()?;
         let scaling = cast.scaling.as_ref().filter(|scaling| scaling.count() > Self::MOST_PAIRS)?;
-        let (axis, shape) = (scaling.axes().next()?, request.dst.shape());
+        let axis = scaling.axes().next()?;
+        let shape = request.dst.shape();
         let mut strides = PerAxis::from_iter(broadcast_strides(request.src).take(shape.len()));
         strides.reverse();
         let src = Layout::new(shape, strides, request.src.offset()).expect("it broadcasts");

@@ -101,7 +101,7 @@ fn as_bytes(request: &Request<'_>) -> Option<[usize; 3]> {
     nest.axes.is_empty().then_some([nest.start.src as usize, nest.start.dst as usize, nest.cell])
 }
 
-/// As [`copy`](super::copy), from the host. It is done with `src` when it returns.
+/// Copies and converts from the host to a device. It is done with `src` when it returns.
 ///
 /// # Errors
 /// If the shapes do not broadcast, the conversion is refused, `dst` is read-only or can reach one
@@ -149,7 +149,7 @@ pub unsafe fn upload<B: DeviceBuffer>(
     Ok(())
 }
 
-/// As [`copy`](super::copy), to the host. It waits for the work that is queued on `src`.
+/// Copies and converts from a device to the host. It waits for the work that is queued on `src`.
 ///
 /// # Errors
 /// If the shapes do not broadcast, the conversion is refused, `dst` can reach one element twice, or

@@ -1,14 +1,14 @@
 //! The [device engine](crate::gpu) on OpenCL.
 
+pub(crate) mod family;
 mod on_cpu;
-mod operand;
 
 use std::ops::Range;
 
 use restride_storage::opencl::{Argument, Kernel};
 pub use restride_storage::opencl::{Buffer, Device, OpenClError};
 
-pub use self::operand::{Operand, copy, move_indexed};
+pub use self::family::Family;
 use crate::device::gpu::DeviceBuffer;
 use crate::device::gpu::driver::{Arrival, Buffers, Driver};
 use crate::device::gpu::plan::copy::{Place, Terms};
@@ -18,16 +18,6 @@ use crate::device::gpu::plan::program::Program;
 use crate::device::gpu::plan::tile::TILE;
 use crate::error::Result;
 use crate::tuning::Tuning;
-
-/// A family of device kernels. By default each device gets the one that suits it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Family {
-    /// Few work-items that each move thousands of elements, in vectors.
-    Cpu,
-    /// Work-groups that each move a tile through local memory.
-    Gpu,
-}
 
 fn require(device: &Device, has: bool, feature: &'static str) -> Result<()> {
     match has {

@@ -6,7 +6,7 @@ use restride_layout::{Layout, LayoutOps};
 use crate::boxes::{Boxes, PerAxis, memory_order, packed, part, without_repeats};
 use crate::error::Result;
 use crate::hardware::SCRATCH;
-use crate::host::copy::cast;
+use crate::host::ops::convert::cast;
 use crate::host::pointers::{BasePointers, Temporary};
 use crate::request::conversion::{Check, F64_INTEGER_LIMIT};
 use crate::request::copy::Request;
@@ -92,7 +92,8 @@ unsafe fn first_failure(
     src: RawSource<'_>,
     order: &[usize],
 ) -> Result<Option<(usize, Value)>> {
-    let (shape, size) = (src.layout.shape(), src.dtype.size());
+    let shape = src.layout.shape();
+    let size = src.dtype.size();
     let outermost_first = PerAxis::from_iter(order.iter().rev().copied());
     if src.encoding == Encoding::NATIVE
         && src.layout.clone().permute(outermost_first)?.is_contiguous(Default::default())

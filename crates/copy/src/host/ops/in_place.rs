@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use restride_layout::{Layout, Order};
 
+#[cfg(feature = "convert")]
 use super::checked::check_request;
 use super::squares::transpose_squares;
 use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part};
@@ -21,7 +22,6 @@ use crate::tuning::Tuning;
 
 /// # Safety
 /// C1, except that the sides may overlap.
-#[inline]
 pub unsafe fn copy(request: &Request<'_>, pointers: BasePointers) -> Result<()> {
     // SAFETY: the caller's contract.
     unsafe {
@@ -36,10 +36,10 @@ pub unsafe fn copy(request: &Request<'_>, pointers: BasePointers) -> Result<()> 
 ///
 /// # Safety
 /// C1.
-#[inline]
 pub unsafe fn copy_apart(request: &Request<'_>, pointers: BasePointers) -> Result<()> {
     // SAFETY: the caller's contract.
     unsafe {
+        #[cfg(feature = "convert")]
         check_request(request, pointers)?;
         run_request(request, pointers, Tuning::current());
     }
@@ -68,6 +68,7 @@ unsafe fn copy_overlapping(
         request.dst.len() * request.sizes.dst > SCRATCH.min(Tuning::current().bytes_per_thread);
     // SAFETY: the contract of `copy`, and this is how the sides overlap.
     unsafe {
+        #[cfg(feature = "convert")]
         check_request(request, pointers)?;
         match overlap {
             Overlap::Unchanged => Ok(()),
@@ -107,7 +108,8 @@ impl<'a> Boxwise<'a> {
         temporary: &mut Temporary,
         meanwhile: impl FnOnce(),
     ) {
-        let (src, dst) = (&part(self.request.src, ranges), &part(self.request.dst, ranges));
+        let src = &part(self.request.src, ranges);
+        let dst = &part(self.request.dst, ranges);
         let cast = self.request.cast.as_ref().map(|cast| cast.part(ranges));
         let request = Request::unchecked(src, dst, self.request.sizes, cast);
         let held = packed(dst.shape(), &self.order);
@@ -135,7 +137,8 @@ unsafe fn shift(request: &Request<'_>, pointers: BasePointers, bytes: isize) -> 
         };
         return Ok(());
     }
-    let (copy, dst) = (Boxwise::new(request, pointers), request.dst);
+    let copy = Boxwise::new(request, pointers);
+    let dst = request.dst;
     let boxes = Boxes::new(dst.shape(), &copy.order).grown(&copy.order, copy.room().div_ceil(4));
     let mut temporary = Temporary::new(boxes.len() * request.sizes.dst)?;
     for number in 0..boxes.count() {
@@ -225,7 +228,8 @@ impl<'a> SymmetricCuts<'a> {
 
     /// Where part `number` of an axis begins.
     fn boundary(&self, axis: usize, number: usize) -> usize {
-        let (len, parts) = (self.shape[axis], self.parts[axis]);
+        let len = self.shape[axis];
+        let parts = self.parts[axis];
         let from_end = |number: usize| (number as u128 * len as u128 / parts as u128) as usize;
         if 2 * number <= parts { from_end(number) } else { len - from_end(parts - number) }
     }

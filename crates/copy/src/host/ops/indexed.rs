@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use restride_dtype::DType;
 use restride_layout::{Layout, LayoutOps, RepeatOps};
 
 use super::join::concatenate;
@@ -13,13 +12,14 @@ use crate::boxes::{Boxes, PerAxis, Ranges, memory_order, packed, part, without_r
 use crate::candidate::Candidate::{self, Direct, Prefetched, Streamed};
 use crate::error::Result;
 use crate::hardware::{FEW_CELLS, LINE, LONG_CELL, SCRATCH};
-use crate::host::copy::convert;
-use crate::host::run::{run_indexed, with_scratch};
+use crate::host::ops::convert::convert;
+use crate::host::run::{read_index, run_indexed, with_scratch};
 use crate::host::workload::{Workload, roughly};
 use crate::request::conversion::Conversion;
 use crate::request::encoding::Encoding;
 use crate::request::indexed_nest::{Direction, IndexedNest};
 use crate::request::operand::{RawDestination, RawSource};
+use crate::sort::sort_axes;
 use crate::tuning::Tuning;
 
 /// The most indices of a gather that is done as a join of slices.
@@ -107,15 +107,18 @@ impl<'a> Move<'a> {
     /// innermost. Says whether it did.
     unsafe fn as_slices(self) -> Result<bool> {
         let Self { src, indices, axis, dst, conversion, tuning, .. } = self;
-        let (shape, strides) = (indices.layout.shape(), indices.layout.strides());
+        let shape = indices.layout.shape();
+        let strides = indices.layout.strides();
         if (0..shape.len()).any(|other| other != axis && shape[other] > 1 && strides[other] != 0) {
             return Ok(false);
         }
-        let (count, bound) = (shape[axis], src.layout.shape()[axis] as i64);
+        let count = shape[axis];
+        let bound = src.layout.shape()[axis] as i64;
+        let size = indices.dtype.size();
         let position = |i: usize| {
             let offset = indices.layout.offset().wrapping_add_signed(i as isize * strides[axis]);
             // SAFETY: this is one of the indices.
-            let index = unsafe { indices.base.cast::<i64>().add(offset).read_unaligned() };
+            let index = unsafe { read_index(indices.base.add(offset * size), size) };
             (-bound..bound).contains(&index).then(|| if index < 0 { index + bound } else { index })
         };
         let mut one = PerAxis::from_slice(shape);
@@ -160,7 +163,7 @@ impl<'a> Move<'a> {
         let size = self.src.dtype.size();
         let by_destination = memory_order(self.dst.layout);
         let mut by_source = memory_order(self.src.layout);
-        by_source.sort_by_key(|&axis| shape[axis] == 1);
+        sort_axes(&mut by_source, |&axis| shape[axis] == 1);
         let innermost = by_source[0];
         let is_in_order = innermost == by_destination[0]
             || self.src.layout.strides()[innermost] == 0
@@ -312,7 +315,7 @@ impl<'a> Move<'a> {
     unsafe fn run_loops(self, candidate: Candidate) -> Result<bool> {
         let Self { direction, src, indices, axis, dst, tuning, .. } = self;
         let operands =
-            [(src.layout, src.dtype), (indices.layout, DType::I64), (dst.layout, dst.dtype)];
+            [(src.layout, src.dtype), (indices.layout, indices.dtype), (dst.layout, dst.dtype)];
         let nest = IndexedNest::new(direction, operands, [src.encoding, dst.encoding], axis)?;
         let sources = [src.base, indices.base];
         // SAFETY: the nest is of these operands, and a `Tuning` vouches for C2.

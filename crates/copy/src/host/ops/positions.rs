@@ -1,4 +1,4 @@
-//! Turning indices of any integer type into the `i64` positions that the gather loop takes, a few
+//! Turning indices of any integer type into the positions that the gather loop takes, a few
 //! thousand at a time.
 
 use std::slice;
@@ -8,7 +8,7 @@ use restride_layout::{Layout, RepeatOps};
 
 use crate::boxes::{Boxes, PerAxis, memory_order, packed, part, without_repeats};
 use crate::error::Result;
-use crate::host::copy::cast;
+use crate::host::ops::convert::cast;
 use crate::host::run::with_scratch;
 use crate::request::encoding::Encoding;
 use crate::request::indexed_nest::IndexMode;
@@ -30,8 +30,8 @@ impl Positions<'_> {
 
     /// Whether the indices can be used as they are.
     pub fn are_ready(&self, indices: RawSource<'_>) -> bool {
-        (indices.dtype, indices.encoding, self.mode)
-            == (DType::I64, Encoding::NATIVE, IndexMode::Raise)
+        matches!(indices.dtype, DType::I32 | DType::I64)
+            && (indices.encoding, self.mode) == (Encoding::NATIVE, IndexMode::Raise)
             && self.flattened.is_none()
     }
 
@@ -50,20 +50,7 @@ impl Positions<'_> {
         // SAFETY: the caller's contract.
         unsafe {
             as_i64(indices, &memory_order(indices.layout), |values, layout| {
-                // A `u64` of 2^63 or more has become negative, and is brought back.
-                for index in
-                    values.iter_mut().filter(|index| indices.dtype == DType::U64 && **index < 0)
-                {
-                    let wraps = self.mode == IndexMode::Wrap;
-                    *index = if wraps { (*index as u64 % len as u64) as i64 } else { i64::MAX };
-                }
-                match self.mode {
-                    IndexMode::Raise => {}
-                    IndexMode::Wrap => wrap(values, len),
-                    IndexMode::Clip => {
-                        values.iter_mut().for_each(|index| *index = (*index).clamp(0, len - 1))
-                    }
-                }
+                self.mode.apply(values, len, indices.dtype == DType::U64);
                 if let Some(flattened) = self.flattened {
                     values.iter_mut().for_each(|index| *index = offset_of(*index, flattened, len));
                 }
@@ -94,19 +81,6 @@ unsafe fn as_i64<R>(
             work(slice::from_raw_parts_mut(scratch.cast(), layout.len()), layout)
         }
     })
-}
-
-fn wrap(indices: &mut [i64], len: i64) {
-    // One turn brings most into range, with no branch and no division.
-    let mut strays = 0;
-    for index in &mut *indices {
-        *index += len & (*index >> 63);
-        *index -= len & (((len - 1).wrapping_sub(*index) & !*index) >> 63);
-        strays |= *index | (len - 1).wrapping_sub(*index);
-    }
-    if strays < 0 {
-        indices.iter_mut().for_each(|index| *index = index.rem_euclid(len));
-    }
 }
 
 /// The offset of element number `index` of a layout that has `len`, or else `i64::MAX`.

@@ -43,7 +43,8 @@ pub unsafe fn repeat(
         loop {
             // SAFETY: the caller's contract, and this is one row of each side.
             unsafe {
-                let (from, to) = (src.base.offset(walk.at[0]), dst.base.offset(walk.at[1]));
+                let from = src.base.offset(walk.at[0]);
+                let to = dst.base.offset(walk.at[1]);
                 repeat_cells((from, steps(axis)[0]), counts, (to, shape[axis]), size);
             }
             if !walk.advance() {

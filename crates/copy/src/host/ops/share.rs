@@ -15,7 +15,8 @@ pub fn share(
     traffic: usize,
     work: impl Fn(usize, Tuning) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (tuning, failure) = (Tuning::current(), OnceLock::new());
+    let tuning = Tuning::current();
+    let failure = OnceLock::new();
     threads::share(count, tuning.threads_for(traffic), &|number| {
         if failure.get().is_none()
             && let Err(error) = work(number, tuning.with_max_threads(1))

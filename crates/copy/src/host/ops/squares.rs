@@ -8,9 +8,9 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use crate::hardware::LINE;
+use crate::hardware::{LINE, aliases};
 use crate::host::plan::Squares;
-use crate::host::run::{move_block, transpose_matrix};
+use crate::host::run::{Matrix, move_block};
 use crate::host::simd::prefetch;
 use crate::request::nest::{Axis, Cursor, Offset};
 
@@ -72,7 +72,8 @@ impl<'a> Square<'a> {
     }
 
     fn prefetch_tile(&self, row: usize, column: usize) {
-        let (corner, plan) = (self.corner(row, column), self.plan);
+        let corner = self.corner(row, column);
+        let plan = self.plan;
         for row in 0..plan.tile as isize {
             let start = corner.wrapping_offset(row * plan.pitch);
             let lines = (0..plan.tile * plan.cell).step_by(LINE);
@@ -89,15 +90,21 @@ impl<'a> Square<'a> {
             // SAFETY: each use below is of two different tiles, and a whole one has room for blocks.
             unsafe {
                 match height == tile && width == tile {
-                    true => transpose_matrix((src.0, dst.0), cell, [down, across], tier),
+                    true => {
+                        let strip = if aliases(down.src) { LINE / cell } else { tile };
+                        Matrix { src: src.0, dst: dst.0, down, across, strip, prefetches: false }
+                            .transpose(cell, tier);
+                    }
                     false => move_block(src.0, dst.0, cell, down, across),
                 }
             }
         };
         let mut held = MaybeUninit::<[u8; Squares::TILE_BYTES]>::uninit();
         assert!(height * width * cell <= Squares::TILE_BYTES);
-        let (held, run) = (held.as_mut_ptr().cast::<u8>(), height * cell);
-        let (own, mirror) = (self.corner(row, column), self.corner(column, row));
+        let held = held.as_mut_ptr().cast::<u8>();
+        let run = height * cell;
+        let own = self.corner(row, column);
+        let mirror = self.corner(column, row);
 
         self.prefetch_tile(next.0, next.1);
         transpose((own, pitch), (held, run as isize), height, width);

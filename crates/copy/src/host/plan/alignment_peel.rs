@@ -11,7 +11,8 @@ use crate::request::nest::{Axis, Nest};
 
 /// The aligned body of the nest, and what was peeled off it. Its offsets count from these addresses.
 pub fn split(nest: &Nest, [src, dst]: [usize; 2]) -> (Nest, SmallVec<[Nest; 2]>) {
-    let (mut body, mut peels) = (nest.clone(), SmallVec::new());
+    let mut body = nest.clone();
+    let mut peels = SmallVec::new();
     let mut align = |base: usize, cell: usize, step: fn(&Axis) -> isize| {
         let start = Axis { len: 1, src: body.start.src, dst: body.start.dst };
         let misfit = base.wrapping_add_signed(step(&start)).wrapping_neg() % LINE;

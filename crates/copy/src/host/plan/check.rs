@@ -53,7 +53,8 @@ pub fn peel(peel: &Nest, body: &Nest, nest: &Nest) -> Verdict {
 
 /// Whether the boxes of a grid partition the nest.
 pub fn grid(grid: &Grid, cell: usize, nest: &Nest) -> Verdict {
-    let (mut shape, mut walk) = (grid.shape.clone(), grid.walk.clone());
+    let mut shape = grid.shape.clone();
+    let mut walk = grid.walk.clone();
     for (number, outer) in walk.iter_mut().enumerate() {
         let edge = grid.edges.iter().find(|edge| edge.walk == number);
         let cut = shape.iter().position(|&axis| continues(axis, *outer));
@@ -80,7 +81,8 @@ pub fn loops(loops: &Loops, task: &Task<'_>) -> Verdict {
             require!(axes[0].src == 0, axes[0].dst == cell as isize, cell <= LONGEST_PATTERN);
             require!(axes[0].len * cell >= 2 * LANE);
         }
-        StridedKernel::Matrix => {
+        &StridedKernel::Matrix { strip, .. } => {
+            require!(strip > 0);
             require!(matches!(cell, 1 | 2 | 4 | 8), tier == tier.narrow());
             require!(axes[0].dst == cell as isize, axes[0].len * cell >= tier.lanes() * LANE);
             require!(axes[1].src == cell as isize, axes[1].len * cell >= LANE);
@@ -111,8 +113,6 @@ pub fn tiles(tiles: &Tiles, task: &Task<'_>) -> Verdict {
     require!(
         tiles.tier == task.tier,
         tiles.tables.len() == tiles.grid.shape_count(),
-        !tiles.packs || tiles.stores == Stores::Streamed,
-        tiles.packed_bytes() < 1 << 20,
         tiles.is_dense()
             || matches!(tiles.kernel, Kernel::Gather) && tiles.stores == Stores::Direct,
         tiles.stores != Stores::Streamed || tiles.may_stream_from_registers(),
@@ -156,7 +156,8 @@ pub fn tiles(tiles: &Tiles, task: &Task<'_>) -> Verdict {
 
 /// The tables are those of the shape, and a column runs evenly through the destination.
 fn offsets_of(tiles: &Tiles, shape: &[Axis], tables: &Tables) -> Verdict {
-    let (rows, columns) = (tiles.roles.rows(shape), tiles.roles.columns(shape));
+    let rows = tiles.roles.rows(shape);
+    let columns = tiles.roles.columns(shape);
     let column = &shape[..tiles.roles.pixel + tiles.roles.rows];
     require!(
         column[0].dst > 0,
@@ -255,6 +256,7 @@ fn shuffle(
             kernel.loads.len().max(kernel.stores.len()) <= MOST_EVEN,
             kernel.overhang.is_none(),
             windows().all(|window| window.len == LANE),
+            kernel.stores.is_sorted_by_key(|store| (store.plane, store.at)),
         );
     }
 

@@ -107,14 +107,12 @@ fn as_axis(each: &Loop<4>) -> Axis {
 
 impl ConversionPlan {
     /// Prints the first box as this candidate runs it.
-    pub fn show(&self, candidate: Candidate) -> impl fmt::Display {
-        fmt::from_fn(move |f| {
-            let axes = |loops: &Loops<4>| Vec::from_iter(loops.iter().map(as_axis));
-            if !self.walk.is_empty() {
-                writeln!(f, "boxes    {}", show(&axes(&self.walk)))?;
-                writeln!(f, "box      {}", show(&axes(&self.shape)))?;
-            }
-            write!(f, "{}", self.passes(&vec![0; self.walk.len()], candidate))
-        })
+    pub fn show(&self, candidate: Candidate, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let axes = |loops: &Loops<4>| Vec::from_iter(loops.iter().map(as_axis));
+        if !self.walk.is_empty() {
+            writeln!(f, "boxes    {}", show(&axes(&self.walk)))?;
+            writeln!(f, "box      {}", show(&axes(&self.shape)))?;
+        }
+        write!(f, "{}", self.passes(&vec![0; self.walk.len()], candidate))
     }
 }

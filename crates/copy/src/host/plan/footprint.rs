@@ -2,6 +2,7 @@
 
 use crate::hardware::{LINE, LONG_RUN, PREFETCH_STREAMS};
 use crate::request::nest::{Axes, Axis, count, offsets};
+use crate::sort::sort_axes;
 
 const MOST_LINES: usize = 8 << 10;
 
@@ -22,7 +23,7 @@ impl Footprint {
             footprint.rest.push(axis);
         }
         let rest = &mut footprint.rest[..];
-        rest.sort_unstable_by_key(|axis| axis.nearness());
+        sort_axes(rest, |axis| axis.nearness());
         let mut joined = 0;
         while let Some(axis) = rest.get(joined)
             && axis.nearness() < footprint.run.saturating_add(gap)

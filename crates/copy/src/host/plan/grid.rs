@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::hardware::LINE;
 use crate::request::nest::{Axes, Axis, Nest, Offset};
+use crate::sort::sort_axes;
 
 /// Positions in a nest's list of axes.
 pub type Order = SmallVec<[usize; 8]>;
@@ -65,7 +66,7 @@ pub struct Cutter<'a> {
 impl<'a> Cutter<'a> {
     pub fn new(nest: &'a Nest) -> Self {
         let mut by_source = Order::from_iter(0..nest.axes.len());
-        by_source.sort_unstable_by_key(|&i| nest.axes[i].nearness());
+        sort_axes(&mut by_source, |&i| nest.axes[i].nearness());
         let per_line = |step: isize| match step.unsigned_abs() {
             step @ 1..LINE => LINE >> step.trailing_zeros(),
             _ => 1,
@@ -102,7 +103,8 @@ impl<'a> Cutter<'a> {
     pub fn cover(&mut self, order: impl IntoIterator<Item = usize>, block: usize) {
         let mut inner = 1;
         for i in order {
-            let (cut, len) = (&mut self.cuts[i], self.nest.axes[i].len);
+            let cut = &mut self.cuts[i];
+            let len = self.nest.axes[i].len;
             if inner >= block {
                 break;
             }
@@ -230,7 +232,7 @@ impl Grid {
     /// Sorts the loops of the walk.
     pub fn sort_walk<K: Ord>(&mut self, key: impl Fn(&Axis) -> K) {
         let before = self.walk.clone();
-        self.walk.sort_unstable_by_key(key);
+        sort_axes(&mut self.walk, key);
         for edge in &mut self.edges {
             edge.walk = self.walk.iter().take_while(|&&axis| axis != before[edge.walk]).count();
         }

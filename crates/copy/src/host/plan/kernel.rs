@@ -69,7 +69,8 @@ impl Transpose {
 
     /// The rows of a block, and the columns.
     pub fn block(self) -> [usize; 2] {
-        let (narrow, wide) = (self.lane_cells(), self.lane_cells() * self.tier.lanes());
+        let narrow = self.lane_cells();
+        let wide = self.lane_cells() * self.tier.lanes();
         let columns = |cells: usize| if self.step == 1 { cells } else { cells.div_ceil(self.step) };
         match self.form {
             Form::Square => [wide, wide],

@@ -9,7 +9,8 @@ use super::kernel::{Kernel, Proposal, Shuffle};
 use super::task::Task;
 use crate::candidate::Candidate;
 use crate::hardware::{
-    CACHED_TRAFFIC, FEW_CELLS, LANE, LINE, LONG_CELL, PREFETCH_DISTANCE, SCRATCH, aliases,
+    CACHED_TRAFFIC, FEW_CELLS, FIRST_LEVEL, LANE, LINE, LONG_CELL, PREFETCH_DISTANCE, SCRATCH,
+    cached_rows,
 };
 use crate::request::nest::{Axes, Axis, Nest, Offset, count};
 use crate::tier::Tier;
@@ -38,7 +39,11 @@ pub enum StridedKernel {
     /// Repeats one cell along the first loop.
     Fill,
     /// Transposes a matrix. Its first loop is contiguous in the destination, and its second in the source.
-    Matrix,
+    Matrix {
+        /// The rows that are moved before the next are begun.
+        strip: usize,
+        prefetches: bool,
+    },
     /// Reorders channels. The first loop runs over pixels of `cell` bytes, and the second over planes.
     Channels(Box<Shuffle>),
 }
@@ -67,7 +72,7 @@ impl Loops {
             return None;
         }
         if let Some((across, tier)) = matrix(task) {
-            let mut loops = Self { tier, ..with(StridedKernel::Matrix) };
+            let mut loops = Self { tier, ..with(matrix_kernel(task)) };
             loops.axes[1..=across].rotate_right(1);
             if loops.axes[1].src < 0 {
                 loops.axes[1].flip(&mut loops.start);
@@ -95,7 +100,14 @@ impl Loops {
             let rest = &mut self.axes[place..];
             if rest.first().is_some_and(|axis| axis.len < SHORT) {
                 let longest = (0..rest.len()).rev().max_by_key(|&i| rest[i].len.min(4 * SHORT));
-                rest[..=longest.unwrap_or(0)].rotate_right(1);
+                let longest = longest.unwrap_or(0);
+                // The short loop would come back to each line, which must then still be cached.
+                let Axis { len, src, dst } = rest[longest];
+                let is_cached =
+                    |step: isize| step.unsigned_abs() < LINE || len <= cached_rows(step);
+                if place > 0 || is_cached(src) && is_cached(dst) {
+                    rest[..=longest].rotate_right(1);
+                }
             }
         }
         self
@@ -157,11 +169,22 @@ fn matrix(task: &Task<'_>) -> Option<(usize, Tier)> {
     let pays = axes.len() == 2 || axes[0].len * axes[across].len >= LINE;
     let is_small = task.nest.traffic() < SCRATCH / 2;
     // The kernel comes back to each line of the source four times, which must find it in the cache.
-    let is_regular = height.min(width) >= 2 * LINE
-        && !aliases(axes[0].src)
-        && task.nest.traffic() < CACHED_TRAFFIC;
+    let is_regular = height.min(width) >= 2 * LINE && cached_rows(axes[0].src) * cell >= 4 * LINE;
     let tier = task.tier.narrow().and_narrower().find(|tier| tier.lanes() * LANE <= height)?;
     (pays && width >= LANE && (is_small || is_regular)).then_some((across, tier))
+}
+
+/// The strips of a matrix. The lines of their rows must stay in the first-level cache, and lower
+/// strips do better once the source comes from beyond the second.
+#[inline]
+fn matrix_kernel(task: &Task<'_>) -> StridedKernel {
+    let rows = task.nest.axes[0];
+    let per_line = LINE / task.nest.cell;
+    let traffic = task.nest.traffic();
+    let most_rows =
+        cached_rows(rows.src).min(if traffic < CACHED_TRAFFIC { 192 } else { 64 }).max(per_line);
+    let strip = rows.len.div_ceil(rows.len.div_ceil(most_rows)).next_multiple_of(per_line);
+    StridedKernel::Matrix { strip, prefetches: traffic > FIRST_LEVEL }
 }
 
 impl fmt::Display for Loops {
@@ -170,8 +193,8 @@ impl fmt::Display for Loops {
             StridedKernel::Cells => f.write_str("cells"),
             StridedKernel::Runs => f.write_str("runs"),
             StridedKernel::Fill => f.write_str("fill"),
-            StridedKernel::Matrix => write!(f, "matrix, on {}", self.tier),
-            StridedKernel::Channels(shuffle) => write!(f, "{shuffle}, on {}", self.tier.narrow()),
+            StridedKernel::Matrix { .. } => write!(f, "matrix, on {}", self.tier),
+            StridedKernel::Channels(shuffle) => write!(f, "{shuffle}, on {}", self.tier),
         }
     }
 }

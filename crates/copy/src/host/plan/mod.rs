@@ -7,12 +7,15 @@
 pub mod alignment_peel;
 mod check;
 mod choose;
+#[cfg(feature = "convert")]
 mod conversion;
 mod footprint;
 mod grid;
 mod kernel;
 mod loops;
+#[cfg(feature = "convert")]
 mod passes;
+#[cfg(feature = "convert")]
 mod rows;
 mod schedule;
 mod shape;
@@ -24,15 +27,19 @@ mod task;
 mod tiles;
 mod transpose;
 
-pub use self::conversion::ConversionPlan;
 pub use self::footprint::Footprint;
-pub use self::kernel::{Form, Kernel, Shuffle, Transpose};
+pub use self::kernel::{Form, Kernel, Shuffle, Transpose, Window};
 pub use self::loops::{LONGEST_PATTERN, Loops, StridedKernel};
-pub use self::passes::{Move, Passes};
-pub use self::rows::{BIAS, ConversionTask, DST, SCALE, SRC};
 pub use self::schedule::Schedule;
+pub use self::shuffle::MOST_EVEN;
 pub use self::slabs::Slabs;
 pub use self::squares::Squares;
 pub use self::tables::{Run, Tables};
 pub use self::task::Task;
 pub use self::tiles::{Stores, Tiles};
+#[cfg(feature = "convert")]
+pub use self::{
+    conversion::ConversionPlan,
+    passes::{Move, Passes},
+    rows::{BIAS, ConversionTask, DST, SCALE, SRC},
+};

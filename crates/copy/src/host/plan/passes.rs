@@ -22,6 +22,7 @@ use crate::candidate::Candidate;
 use crate::hardware::{LINE, WAYS};
 use crate::request::loops::{Loop, Loops, merge, trips};
 use crate::request::nest::{Axis, Nest, Offset, Sizes, count};
+use crate::sort::sort_axes;
 
 /// A copy into a stage, out of one, or between two.
 #[derive(Debug)]
@@ -143,7 +144,7 @@ impl Builder<'_> {
     fn mirror(&mut self, shape: &mut Loops<4>, side: usize, run: usize) -> (usize, Move) {
         let size = self.task.size(side);
         let mut order = Vec::from_iter((0..shape.len()).filter(|&i| shape[i].steps[side] != 0));
-        order.sort_by_key(|&i| shape[i].steps[side].unsigned_abs());
+        sort_axes(&mut order, |&i| shape[i].steps[side].unsigned_abs());
         let mut strides = vec![0; shape.len()];
         let mut len = 1;
         for i in order {

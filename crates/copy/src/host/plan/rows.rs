@@ -8,6 +8,7 @@ use restride_dtype::DType;
 
 use crate::hardware::{BURST, LINE};
 use crate::request::loops::{Loop, Loops, trips};
+use crate::sort::sort_axes;
 use crate::tier::Tier;
 
 /// The operands of a conversion, as positions among a loop's steps.
@@ -84,7 +85,7 @@ impl ConversionTask {
         let mut start = [0; 4];
         loops.iter_mut().filter(|each| each.steps[lead] < 0).for_each(|each| each.flip(&mut start));
         // Loops along which the lead does not move come last.
-        loops.sort_by_key(|each| (each.steps[lead] as usize).wrapping_sub(1));
+        sort_axes(&mut loops, |each| (each.steps[lead] as usize).wrapping_sub(1));
         let row =
             (1..loops.len()).find(|&row| is_long(trips(&loops[..row]))).unwrap_or(loops.len());
         let varies = |each: &Loop<4>| each.steps[SCALE..] != [0, 0];

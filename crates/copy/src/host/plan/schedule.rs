@@ -30,6 +30,14 @@ impl Schedule {
         Some(Self::Loops(Loops::new(task)?).checked(task))
     }
 
+    /// The loops of a task, if they only reorder channels.
+    pub fn of_channels(task: &Task<'_>) -> Option<Loops> {
+        let proposal = (task.nest.cell < LINE).then(|| choose::kernel(task))?;
+        let loops = Loops::of_channels(task, &proposal)?;
+        debug_assert_eq!(check::loops(&loops, task), Ok(()), "{}", task.nest);
+        Some(loops)
+    }
+
     fn choose(task: &Task<'_>) -> Self {
         if task.nest.cell >= LINE {
             return Self::Tiles(Tiles::of_runs(task).into());
@@ -55,13 +63,14 @@ impl Schedule {
 
     /// The candidates that differ for a copy, given its schedule as `Prefetched`.
     pub fn candidates(&self) -> &'static [Candidate] {
-        use Candidate::{Direct, Prefetched, Staged, Streamed};
+        use Candidate::{Direct, Prefetched, Staged, StagedSquares, Streamed};
         match self {
             Self::Loops(Loops { kernel: StridedKernel::Channels(_), .. }) => {
                 &[Direct, Prefetched, Streamed, Staged]
             }
             Self::Loops(_) => &[Direct, Prefetched, Streamed],
             Self::Tiles(tiles) if tiles.may_stream_from_registers() => &Candidate::ALL,
+            Self::Tiles(tiles) if tiles.crosses => &[Direct, Prefetched, Staged, StagedSquares],
             Self::Tiles(_) => &[Direct, Prefetched, Staged],
         }
     }
@@ -88,7 +97,6 @@ impl fmt::Display for Schedule {
         writeln!(f, "tiles    {}", show(&tiles.grid.walk))?;
         let stores = match tiles.stores {
             Stores::Direct => "direct",
-            Stores::Streamed if tiles.packs => "streamed from registers, after packing",
             Stores::Streamed => "streamed from registers",
             Stores::Staged { .. } => "streamed from a stage",
         };

@@ -6,7 +6,7 @@ use super::kernel::{Kernel, Proposal};
 use super::tables::Roles;
 use super::task::Task;
 use crate::candidate::Candidate;
-use crate::hardware::{LINE, LONG_CELL, PACKED_ROW, PREFETCH_DISTANCE};
+use crate::hardware::{LINE, LONG_CELL, PREFETCH_DISTANCE};
 use crate::request::nest::count;
 
 /// The most columns of a tile, and the most cache lines on a side. That bounds its tables.
@@ -18,8 +18,8 @@ fn budget_of(candidate: Candidate) -> TileBudget {
         Candidate::Direct => (16 * LINE, 8 * LINE, 128 << 10),
         Candidate::Prefetched => (16 * LINE, 64 * LINE, 48 << 10),
         Candidate::Staged => (2 * LINE, 64 * LINE, 128 << 10),
+        Candidate::StagedSquares => (4 * LINE, 8 * LINE, 128 << 10),
         Candidate::Streamed => (16 * LINE, 64 * LINE, 512 << 10),
-        Candidate::Packed => (8 * LINE, PACKED_ROW, 128 << 10),
     };
     TileBudget { dst, src, most }
 }

@@ -30,7 +30,8 @@ struct Grouping {
 
 /// The cheapest shuffle, if one costs less than `limit`.
 pub fn propose(task: &Task<'_>, limit: f32) -> Option<Proposal> {
-    let (axes, cell) = (&task.nest.axes[..], task.nest.cell);
+    let axes = &task.nest.axes[..];
+    let cell = task.nest.cell;
     if !task.tier.shuffles() || cell >= LANE {
         return None;
     }

@@ -38,6 +38,11 @@ impl Slabs {
         (self.grid.shape_at(&cursor.index), cursor.at)
     }
 
+    /// The bytes that slab `number` reads and writes. One at an edge can be far smaller than the rest.
+    pub fn traffic(&self, number: usize) -> usize {
+        self.nest(self.locate(number).0).traffic()
+    }
+
     /// A slab of this shape, in the place of the first.
     pub fn nest(&self, shape: usize) -> Nest {
         self.elements.with_loops(self.grid.start, self.grid.shape(shape))

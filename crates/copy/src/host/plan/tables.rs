@@ -76,7 +76,8 @@ pub struct Tables {
 impl Tables {
     /// The offsets of a tile that is one strip, and is written directly.
     pub fn new(shape: &[Axis], roles: Roles, row_table: bool) -> Self {
-        let (rows, columns) = (roles.rows(shape), roles.columns(shape));
+        let rows = roles.rows(shape);
+        let columns = roles.columns(shape);
         Self {
             height: count(rows),
             rows: if row_table { offsets(rows, |axis| axis.src) } else { Vec::new() },

@@ -7,14 +7,12 @@ use super::shape::{assign_roles, grow};
 use super::tables::{Roles, Tables};
 use super::task::Task;
 use crate::candidate::Candidate;
-use crate::hardware::{CACHED_TRAFFIC, FIRST_LEVEL_TILE, LINE, LONG_CELL, PACKED_PITCH, STRIP};
+use crate::hardware::{CACHED_TRAFFIC, FIRST_LEVEL_TILE, LINE, LONG_CELL, STRIP};
 use crate::request::nest::{Axis, count};
 use crate::tier::Tier;
 
 /// The most lines that may be held for the tiles that complete them.
 const MOST_HELD: usize = 6144;
-/// The most rows that are packed, which keeps their scratch under 1 MiB.
-const MOST_PACKED: usize = 768;
 
 /// How finished bytes reach the destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,8 +42,6 @@ pub struct Tiles {
     /// One for each shape of the grid.
     pub tables: Vec<Tables>,
     pub stores: Stores,
-    /// Whether the kernel copies its rows together before it reads them.
-    pub packs: bool,
     /// The source bytes of the largest strip.
     pub strip_bytes: usize,
     /// Whether the two sides run across each other, so that the shape of a tile matters.
@@ -86,7 +82,6 @@ impl Tiles {
             roles,
             tables: Vec::new(),
             stores: Stores::Direct,
-            packs: false,
             strip_bytes: 0,
             crosses,
             prefetch: Default::default(),
@@ -94,11 +89,8 @@ impl Tiles {
             first_level: cutter.bytes() <= FIRST_LEVEL_TILE,
         };
         tiles.stores = tiles.choose_stores(task);
-        let fits = count(roles.rows(&tiles.grid.shape)) <= MOST_PACKED;
-        tiles.packs =
-            task.candidate == Candidate::Packed && fits && tiles.stores == Stores::Streamed;
         tiles.order_walk();
-        if (tiles.is_paced(task) || tiles.packs) && !tiles.grid.walk.is_empty() {
+        if tiles.is_paced(task) && !tiles.grid.walk.is_empty() {
             tiles.plan_prefetch();
         } else if !tiles.is_staged() && nest.traffic() >= CACHED_TRAFFIC {
             tiles.kernel_prefetches = tiles.has_wide_squares();
@@ -146,12 +138,6 @@ impl Tiles {
         task.candidate != Candidate::Direct && self.stores != Stores::Streamed
     }
 
-    /// The room for packed rows. Up to a line's worth are repeated above a tile's, and below.
-    pub fn packed_bytes(&self) -> usize {
-        let room = |tables: &Tables| (tables.height + 2 * LINE / self.cell) * PACKED_PITCH;
-        if self.packs { self.tables.iter().map(room).max().unwrap_or(0) } else { 0 }
-    }
-
     /// The bytes of most runs in the destination, and how many runs a tile has.
     fn runs(&self) -> (usize, usize) {
         let shape = &self.grid.shape;
@@ -178,9 +164,7 @@ impl Tiles {
     fn choose_stores(&self, task: &Task<'_>) -> Stores {
         let (run, _) = self.runs();
         match task.candidate {
-            Candidate::Streamed | Candidate::Packed if self.may_stream_from_registers() => {
-                Stores::Streamed
-            }
+            Candidate::Streamed if self.may_stream_from_registers() => Stores::Streamed,
             candidate
                 if candidate.streams()
                     && self.tier.streams()
@@ -215,8 +199,7 @@ impl Tiles {
             Kernel::Gather | Kernel::Transpose(_) => true,
         };
         let mut tables = Tables::new(shape, self.roles, row_table);
-        if !self.is_paced(task) && !self.is_staged() {
-            tables.prefetches_per_strip[0] = self.prefetch[0].len();
+        if !self.is_paced(task) {
             return tables;
         }
 

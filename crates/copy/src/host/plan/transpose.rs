@@ -10,7 +10,8 @@ use crate::request::nest::Axis;
 const PLENTY: usize = 4 * LINE;
 
 pub fn propose(task: &Task<'_>) -> Option<Proposal> {
-    let (axes, cell) = (&task.nest.axes[..], task.nest.cell);
+    let axes = &task.nest.axes[..];
+    let cell = task.nest.cell;
     let widened = matches!(cell, 3 | 6) && task.tier.shuffles() && task.gaps_readable;
     if !(widened || matches!(cell, 1 | 2 | 4 | 8)) {
         return None;

@@ -5,6 +5,9 @@ use crate::request::nest::Axis;
 
 /// Moves one cell with a fixed number of loads and stores.
 pub trait Mover {
+    /// The bytes of every cell, or 0 if it takes several sizes.
+    const SIZE: usize = 0;
+
     /// # Safety
     /// Both pointers are valid for `cell` bytes, a size that [`with_mover`] chose this type for.
     unsafe fn move_cell(from: *const u8, to: *mut u8, cell: usize);
@@ -14,6 +17,8 @@ pub trait Mover {
 struct Exact<const N: usize>;
 
 impl<const N: usize> Mover for Exact<N> {
+    const SIZE: usize = N;
+
     #[inline(always)]
     unsafe fn move_cell(from: *const u8, to: *mut u8, _: usize) {
         // SAFETY: the trait's contract.
@@ -50,7 +55,6 @@ pub trait ForMover {
     fn compile<M: Mover>() -> Self::Output;
 }
 
-#[inline]
 pub fn with_mover<F: ForMover>(cell: usize) -> F::Output {
     match cell {
         1 => F::compile::<Exact<1>>(),
@@ -122,7 +126,6 @@ impl ForMover for Block {
 ///
 /// # Safety
 /// Every cell that the loops reach is valid, and none that is written is also read.
-#[inline]
 pub unsafe fn move_block(src: *const u8, dst: *mut u8, cell: usize, inner: Axis, outer: Axis) {
     // SAFETY: passed on from the caller.
     unsafe { with_mover::<Block>(cell)(src, dst, cell, &inner, &outer) }

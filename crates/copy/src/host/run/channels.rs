@@ -3,22 +3,27 @@
 //! ```text
 //! for each block, which has a group of pixels for each lane:
 //!     load its windows
-//!     for each window of output:  store the union of one shuffle of each
+//!     make each window of output as the union of one shuffle of each
+//!     store them, as whole vectors if they touch
 //! ```
+
+use std::array::from_fn;
 
 use crate::candidate::Candidate;
 use crate::hardware::LANE;
-use crate::host::plan::Shuffle;
-use crate::host::simd::{Routine, Vector, prefetch, unroll};
+use crate::host::plan::{MOST_EVEN, Shuffle, Window};
+use crate::host::simd::{Routine, Vector, prefetch};
 use crate::request::nest::{Axis, Offset};
 use crate::tier::Tier;
 
 /// One row of pixels, for an even shuffle.
 pub struct Channels<'a> {
     pub shuffle: &'a Shuffle,
-    pub src: *const u8,
+    /// Where each window of the first group is loaded from. They may lie in different arrays.
+    pub windows: [*const u8; MOST_EVEN],
     pub dst: *mut u8,
-    /// The loop over pixels, which touch each other in the destination. It has at least one block.
+    /// The loop over pixels, which touch each other in the destination. It has a group for each
+    /// lane of the narrow tier.
     pub pixels: Axis,
     /// The bytes from one plane of the destination to the next.
     pub plane_pitch: isize,
@@ -27,130 +32,162 @@ pub struct Channels<'a> {
     pub distance: Offset,
 }
 
-/// It needs C1 and C2, and a fence after it if the candidate streams.
-pub type ChannelKernel = for<'a> unsafe fn(&'a Channels<'a>);
-
-#[inline]
-pub fn dispatch(shuffle: &Shuffle, tier: Tier) -> ChannelKernel {
-    fn with_loads<const LOADS: usize>(stores: usize, tier: Tier) -> ChannelKernel {
-        match stores {
-            1 => tier.dispatch_narrow_shuffling::<Even<LOADS, 1>>(),
-            2 => tier.dispatch_narrow_shuffling::<Even<LOADS, 2>>(),
-            3 => tier.dispatch_narrow_shuffling::<Even<LOADS, 3>>(),
-            _ => tier.dispatch_narrow_shuffling::<Even<LOADS, 4>>(),
-        }
+impl Channels<'_> {
+    /// The windows of a row whose first cell is at `src`.
+    #[inline]
+    pub fn windows(shuffle: &Shuffle, src: *const u8) -> [*const u8; MOST_EVEN] {
+        from_fn(|i| shuffle.loads.get(i).map_or(src, |load| src.wrapping_offset(load.at)))
     }
-    let all = [with_loads::<1>, with_loads::<2>, with_loads::<3>, with_loads::<4>];
-    all[shuffle.loads.len() - 1](shuffle.stores.len(), tier)
+
+    /// # Safety
+    /// C1 and C2. If the candidate streams, a fence follows.
+    pub unsafe fn copy(&self, tier: Tier) {
+        type Kernel = for<'a> unsafe fn(&'a Blocks<'a>);
+        fn with_loads<const LOADS: usize>(stores: usize, tier: Tier) -> Kernel {
+            match stores {
+                1 => tier.dispatch_shuffling::<Even<LOADS, 1>>(),
+                2 => tier.dispatch_shuffling::<Even<LOADS, 2>>(),
+                3 => tier.dispatch_shuffling::<Even<LOADS, 3>>(),
+                _ => tier.dispatch_shuffling::<Even<LOADS, 4>>(),
+            }
+        }
+        let Shuffle { group, loads, stores, .. } = self.shuffle;
+        let tier = if self.pixels.len >= group * tier.lanes() { tier } else { tier.narrow() };
+        let all = [with_loads::<1>, with_loads::<2>, with_loads::<3>, with_loads::<4>];
+        // SAFETY: the caller's contract, and the blocks have as many lanes as the tier.
+        unsafe { all[loads.len() - 1](stores.len(), tier)(&self.blocks(tier.lanes())) }
+    }
+
+    fn blocks(&self, lanes: usize) -> Blocks<'_> {
+        let Self { shuffle, dst, pixels, .. } = *self;
+        let unit = pixels.dst as usize;
+        let vector = lanes * LANE;
+        let len = shuffle.group * lanes;
+        let place = |store: &Window| store.at + store.plane as isize * self.plane_pitch;
+        let mut stores = from_fn(|i| shuffle.stores.get(i).map_or(0, place));
+        let output = match unit * shuffle.group {
+            LANE => Output::Planar,
+            bytes if shuffle.planes == 1 && bytes == shuffle.stores.len() * LANE => {
+                stores = from_fn(|i| (i * vector) as isize);
+                Output::Interleaved
+            }
+            _ => Output::Scattered,
+        };
+        let aligns = |pixel: &usize| (dst.addr() + pixel * unit) & (vector - 1) == 0;
+        let aligned = if pixels.len > 16 * len { (1..=len).find(aligns) } else { None };
+        let streams = self.candidate.streams()
+            && aligned.is_some()
+            && output != Output::Scattered
+            && stores.iter().all(|&at| at as usize & (vector - 1) == 0);
+        Blocks { row: self, stores, output, second: aligned.unwrap_or(len), streams }
+    }
+}
+
+/// How the windows of a block lie in the destination.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Output {
+    /// Each window has a plane of its own, in which the lanes follow each other.
+    Planar,
+    /// All the windows of one lane follow each other, and then come those of the next.
+    Interleaved,
+    /// They overlap, or several lie in each of several planes.
+    Scattered,
+}
+
+/// A row, cut into blocks for vectors of some width.
+struct Blocks<'a> {
+    row: &'a Channels<'a>,
+    /// Where each vector of a block is stored, from the block's first pixel.
+    stores: [isize; MOST_EVEN],
+    output: Output,
+    /// The first pixel of the second block. It may step back, so that the rest are aligned.
+    second: usize,
+    /// Whether all blocks but the first and the last are aligned, and take non-temporal stores.
+    streams: bool,
 }
 
 struct Even<const LOADS: usize, const STORES: usize>;
 
-/// The operands of one block, apart from where it lies.
-struct Block<V, const LOADS: usize, const STORES: usize> {
-    picks: [[V; LOADS]; STORES],
-    /// Where each window lies in its group, and how far apart the groups are, on each side.
-    loads: [isize; LOADS],
-    stores: [isize; STORES],
-    src_pitch: isize,
-    dst_pitch: usize,
-    distance: Offset,
-}
-
 impl<const LOADS: usize, const STORES: usize> Routine for Even<LOADS, STORES> {
-    type Args<'a> = &'a Channels<'a>;
+    type Args<'a> = &'a Blocks<'a>;
 
     #[inline(always)]
-    unsafe fn run<V: Vector>(row: &Channels<'_>) {
-        let Channels { shuffle, src, dst, pixels, plane_pitch, candidate, distance } = *row;
-        let unit = pixels.dst as usize;
+    #[allow(clippy::needless_range_loop, reason = "each index is that of a register")]
+    unsafe fn run<V: Vector>(&Blocks { row, stores, output, second, streams }: &Blocks<'_>) {
+        let Channels { shuffle, windows, dst, pixels, candidate, distance, .. } = *row;
+        let src_pitch = pixels.src * shuffle.group as isize;
+        let dst_pitch = pixels.dst * shuffle.group as isize;
         let len = shuffle.group * V::LANES;
         let last = pixels.len - len;
-        // SAFETY: the contract of `ChannelKernel`. Each window lies inside its group, and each
-        // block inside the row.
-        unsafe {
-            let mut block = Block {
-                picks: [[V::splat(&[0; LANE]); LOADS]; STORES],
-                loads: [0; LOADS],
-                stores: [0; STORES],
-                src_pitch: pixels.src * shuffle.group as isize,
-                dst_pitch: unit * shuffle.group,
-                distance,
-            };
-            unroll!(i < LOADS, { block.loads[i] = shuffle.loads[i].at });
-            unroll!(i < STORES, {
-                let window = shuffle.stores[i];
-                block.stores[i] = window.at + window.plane as isize * plane_pitch;
-                unroll!(j < LOADS, { block.picks[i][j] = V::splat(&shuffle.picks[i * LOADS + j]) });
-            });
-            let at =
-                |pixel: usize| (src.offset(pixel as isize * pixels.src), dst.add(pixel * unit));
+        let prefetches = candidate != Candidate::Direct;
 
-            // The second block steps back, so that it and those after it store aligned vectors.
-            let aligns = |pixel: &usize| (dst.addr() + pixel * unit).is_multiple_of(V::BYTES);
-            let aligned = if last >= 16 * len { (0..len).find(aligns) } else { None };
-            let mut pixel = aligned.unwrap_or(0);
-            if pixel > 0 {
-                block.copy(at(0), Candidate::Direct);
+        // SAFETY: the contract of `copy`. Each window lies inside its group, and each block inside
+        // the row.
+        unsafe {
+            let zero = V::splat(&[0; LANE]);
+            let mut picks = [[zero; LOADS]; STORES];
+            for (i, pick) in shuffle.picks[..LOADS * STORES].iter().enumerate() {
+                picks[i / LOADS][i % LOADS] = V::splat(pick);
             }
-            let all_offsets =
-                block.stores.iter().fold(block.dst_pitch, |all, &at| all | at as usize);
-            let may_stream = aligned.is_some() && all_offsets.is_multiple_of(LANE);
-            macro_rules! copy_blocks {
-                ($candidate:expr) => {
-                    while pixel < last {
-                        block.copy(at(pixel), $candidate);
-                        pixel += len;
+            let mut pixel = 0;
+            let mut next = second;
+            let mut is_streamed = false;
+            loop {
+                let mut results = [zero; STORES];
+                for j in 0..LOADS {
+                    let from = windows[j].offset(pixel as isize * pixels.src);
+                    let loaded = V::load_lanes(|lane| from.offset(lane as isize * src_pitch));
+                    // The lanes take turns, which then misses no line of a block.
+                    if prefetches {
+                        let lane = (j % V::LANES) as isize * src_pitch;
+                        prefetch::<1>(from.wrapping_offset(distance.src.wrapping_add(lane)));
                     }
-                };
+                    for i in 0..STORES {
+                        results[i] = results[i].or(loaded.shuffle(picks[i][j]));
+                    }
+                }
+                if output == Output::Interleaved {
+                    results = interleave_lanes(results);
+                }
+                let to = |i: usize| dst.offset(pixel as isize * pixels.dst + stores[i]);
+                if prefetches && !streams {
+                    (0..STORES).for_each(|i| prefetch::<1>(to(i).wrapping_offset(distance.dst)));
+                }
+                if is_streamed {
+                    for i in 0..STORES {
+                        results[i].stream(to(i));
+                    }
+                } else if output == Output::Scattered {
+                    for i in 0..STORES {
+                        results[i].store_lanes(|lane| to(i).offset(lane as isize * dst_pitch));
+                    }
+                } else {
+                    for i in 0..STORES {
+                        results[i].store(to(i));
+                    }
+                }
+                if pixel == last {
+                    return;
+                }
+                pixel = next.min(last);
+                is_streamed = streams && next < last;
+                next += len;
             }
-            match candidate {
-                Candidate::Direct => copy_blocks!(Candidate::Direct),
-                _ if candidate.streams() && may_stream => copy_blocks!(Candidate::Streamed),
-                _ => copy_blocks!(Candidate::Prefetched),
-            }
-            block.copy(at(last), Candidate::Direct);
         }
     }
 }
 
-impl<V: Vector, const LOADS: usize, const STORES: usize> Block<V, LOADS, STORES> {
-    #[inline(always)]
-    unsafe fn copy(&self, (src, dst): (*const u8, *mut u8), candidate: Candidate) {
-        let Self { src_pitch, dst_pitch, distance, .. } = *self;
-        // The lanes take turns to be prefetched, which then misses no line of a block.
-        let lane_of = |window: usize| (window % V::LANES) as isize;
-        // SAFETY: the caller vouches for the block, and for its alignment if it streams.
-        unsafe {
-            let mut windows = [self.picks[0][0]; LOADS];
-            unroll!(i < LOADS, {
-                let from = src.offset(self.loads[i]);
-                if candidate != Candidate::Direct {
-                    prefetch::<1>(
-                        from.wrapping_offset(distance.src.wrapping_add(lane_of(i) * src_pitch)),
-                    );
-                }
-                windows[i] = V::load_lanes(|lane| from.offset(lane as isize * src_pitch));
-            });
-            unroll!(i < STORES, {
-                let mut result = windows[0].shuffle(self.picks[i][0]);
-                unroll!(j < LOADS - 1, {
-                    result = result.or(windows[j + 1].shuffle(self.picks[i][j + 1]));
-                });
-                let to = dst.offset(self.stores[i]);
-                if candidate == Candidate::Prefetched {
-                    prefetch::<1>(to.wrapping_offset(
-                        distance.dst.wrapping_add(lane_of(i) * dst_pitch as isize),
-                    ));
-                }
-                match dst_pitch {
-                    _ if candidate.streams() => {
-                        result.stream_lanes(|lane| to.add(lane * dst_pitch))
-                    }
-                    LANE => result.store(to),
-                    _ => result.store_lanes(|lane| to.add(lane * dst_pitch)),
-                }
-            });
-        }
+/// The first lanes of all the vectors, then their second lanes, and so on.
+#[inline(always)]
+unsafe fn interleave_lanes<V: Vector, const N: usize>(vectors: [V; N]) -> [V; N] {
+    let mut result = vectors;
+    for (i, vector) in result.iter_mut().enumerate() {
+        let lane = |own: usize| {
+            let number = i * V::LANES + own;
+            (&raw const vectors[number % N]).cast::<u8>().wrapping_add(number / N * LANE)
+        };
+        // SAFETY: the caller vouches for the tier, and each lane lies in one of the vectors.
+        *vector = unsafe { V::load_lanes(lane) };
     }
+    result
 }

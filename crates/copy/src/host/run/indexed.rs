@@ -11,7 +11,7 @@ use crate::request::nest::Offset;
 use crate::tier::Tier;
 
 /// How many cells ahead to prefetch, since the processor cannot guess where an index leads.
-const AHEAD: usize = 8;
+const AHEAD: usize = 16;
 /// Shorter axes are soon in cache anyway.
 const PREFETCH_FROM: usize = 1 << 20;
 
@@ -23,36 +23,85 @@ impl<const SCATTER: bool> ForMover for Row<SCATTER> {
     type Output = unsafe fn(&IndexedNest, [*mut u8; 3]) -> bool;
 
     fn compile<M: Mover>() -> Self::Output {
-        |nest, [mut walked, mut picked, mut indices]| {
-            let IndexedNest { cell, bound, step, .. } = *nest;
-            let Loop { len, steps } = nest.loops[0];
+        |nest, starts| {
+            let IndexedNest { cell, bound, step, index_size, .. } = *nest;
+            let row = nest.loops[0];
             let is_long = bound * step.unsigned_abs() >= PREFETCH_FROM;
-            // SAFETY: the contract of `run_indexed`. No index is used before it is checked.
+            let dense = |index_size: usize| [M::SIZE as isize, 0, index_size as isize];
+            let is_dense = M::SIZE > 0
+                && !is_long
+                && row.steps == dense(index_size)
+                && step == M::SIZE as isize;
+            // SAFETY: the contract of `run_indexed`.
             unsafe {
-                let read = |index: *mut u8| index.cast::<i64>().read_unaligned();
-                for left in (0..len).rev() {
-                    if is_long && left >= AHEAD {
-                        let index = read(indices.offset(AHEAD as isize * steps[2])) as isize;
-                        let ahead = picked.wrapping_offset(
-                            index.wrapping_mul(step).wrapping_add(AHEAD as isize * steps[1]),
-                        );
-                        (0..cell.min(4 * LINE))
-                            .step_by(LINE)
-                            .for_each(|at| prefetch::<1>(ahead.wrapping_add(at)));
-                    }
-                    let Some(position) = position(read(indices), bound) else { return false };
-                    let there = picked.offset(position * step);
-                    if SCATTER {
-                        M::move_cell(walked, there, cell)
-                    } else {
-                        M::move_cell(there, walked, cell)
-                    }
-                    walked = walked.wrapping_offset(steps[0]);
-                    (picked, indices) =
-                        (picked.wrapping_offset(steps[1]), indices.wrapping_offset(steps[2]));
+                // Where all steps are constants, a cell takes half the instructions.
+                macro_rules! move_dense_cells {
+                    ($index_size:literal) => {{
+                        let row = Loop { steps: dense($index_size), ..row };
+                        let axis = (bound, M::SIZE as isize);
+                        Self::move_cells::<M>(starts, row, [cell, $index_size], axis, false)
+                    }};
+                }
+                match index_size {
+                    4 if is_dense => move_dense_cells!(4),
+                    8 if is_dense => move_dense_cells!(8),
+                    _ => Self::move_cells::<M>(
+                        starts,
+                        row,
+                        [cell, index_size],
+                        (bound, step),
+                        is_long,
+                    ),
                 }
             }
-            true
+        }
+    }
+}
+
+impl<const SCATTER: bool> Row<SCATTER> {
+    #[inline(always)]
+    unsafe fn move_cells<M: Mover>(
+        starts: [*mut u8; 3],
+        Loop { len, steps }: Loop<3>,
+        [cell, index_size]: [usize; 2],
+        (bound, step): (usize, isize),
+        prefetches: bool,
+    ) -> bool {
+        // SAFETY: the contract of `run_indexed`. No index is used before it is checked.
+        unsafe {
+            let at = |side: usize, i: usize| starts[side].wrapping_offset(i as isize * steps[side]);
+            let index = |i: usize| read_index(at(2, i), index_size);
+            for i in 0..len {
+                if prefetches && i + AHEAD < len {
+                    let skipped = (index(i + AHEAD) as isize).wrapping_mul(step);
+                    let ahead = at(1, i + AHEAD).wrapping_offset(skipped);
+                    let lines = (0..cell.min(4 * LINE)).step_by(LINE);
+                    lines.for_each(|line| prefetch::<1>(ahead.wrapping_add(line)));
+                }
+                let Some(position) = position(index(i), bound) else { return false };
+                let picked = at(1, i).offset(position * step);
+                if SCATTER {
+                    M::move_cell(at(0, i), picked, cell)
+                } else {
+                    M::move_cell(picked, at(0, i), cell)
+                }
+            }
+        }
+        true
+    }
+}
+
+/// Reads an `i32` or an `i64`.
+///
+/// # Safety
+/// `size` bytes are readable, and that is 4 or 8.
+#[inline(always)]
+pub unsafe fn read_index(from: *const u8, size: usize) -> i64 {
+    // SAFETY: the caller's contract.
+    unsafe {
+        match size {
+            4 => from.cast::<i32>().read_unaligned().into(),
+            _ => from.cast::<i64>().read_unaligned(),
         }
     }
 }
@@ -63,9 +112,14 @@ fn position(index: i64, bound: usize) -> Option<isize> {
     if (index as u64) < bound as u64 {
         return Some(index as isize);
     }
+    rarely();
     let from_end = (index as u64).wrapping_add(bound as u64);
     (from_end < bound as u64).then_some(from_end as isize)
 }
+
+/// Keeps a branch out of the loop's straight line.
+#[cold]
+fn rarely() {}
 
 /// Gathers one row of long cells as a candidate does, prefetching each while an earlier one moves.
 unsafe fn gather_runs(
@@ -79,7 +133,7 @@ unsafe fn gather_runs(
     // SAFETY: the contract of `run_indexed`. No index is used before it is checked.
     unsafe {
         let source = |i: usize| {
-            let index = indices.offset(i as isize * steps[2]).cast::<i64>().read_unaligned();
+            let index = read_index(indices.offset(i as isize * steps[2]), nest.index_size);
             Some(i as isize * steps[1] + position(index, nest.bound)? * nest.step)
         };
         (0..len).all(|i| {
@@ -101,7 +155,8 @@ unsafe fn gather_runs(
 /// Stops and gives `false` at an index that is out of range. Only long cells heed the candidate.
 ///
 /// # Safety
-/// C1 and C2 hold for the layouts that the nest was made from, and the indices are readable.
+/// C1 and C2 hold for the layouts that the nest was made from, and the indices are readable
+/// as `i32` or `i64`.
 pub unsafe fn run_indexed(
     nest: &IndexedNest,
     direction: Direction,

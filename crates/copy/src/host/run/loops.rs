@@ -2,9 +2,9 @@
 
 use super::buffers::Buffers;
 use super::cells::move_block;
-use super::channels::{self, Channels};
+use super::channels::Channels;
 use super::fill::Fill;
-use super::matrix::transpose_matrix;
+use super::matrix::Matrix;
 use super::runs::Runs;
 use crate::candidate::Candidate;
 use crate::host::plan::{Loops, StridedKernel};
@@ -13,7 +13,6 @@ use crate::request::nest::{Axis, Cursor, Offset};
 
 /// # Safety
 /// C1 and C2, for the task that the loops were planned for.
-#[inline]
 pub unsafe fn run(loops: &Loops, buffers: Buffers, candidate: Candidate) {
     let Loops { tier, cell, .. } = *loops;
     if cell == 0 {
@@ -44,19 +43,23 @@ pub unsafe fn run(loops: &Loops, buffers: Buffers, candidate: Candidate) {
                         candidate,
                     });
                 }
-                StridedKernel::Matrix => transpose_matrix((src, dst), cell, [inner, second], tier),
+                &StridedKernel::Matrix { strip, prefetches } => {
+                    Matrix { src, dst, down: inner, across: second, strip, prefetches }
+                        .transpose(cell, tier);
+                }
                 StridedKernel::Channels(shuffle) => {
+                    let windows = Channels::windows(shuffle, src);
                     let plane_pitch = second.dst;
-                    let row = Channels {
+                    Channels {
                         shuffle,
-                        src,
+                        windows,
                         dst,
                         pixels: inner,
                         plane_pitch,
                         candidate,
                         distance,
-                    };
-                    channels::dispatch(shuffle, tier)(&row);
+                    }
+                    .copy(tier);
                 }
             }
         }

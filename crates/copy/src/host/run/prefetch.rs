@@ -49,7 +49,6 @@ impl PrefetchList<'_> {
         }
     }
 
-    #[inline(always)]
     pub fn prefetch_rest(mut self) {
         self.prefetch_bytes(usize::MAX);
         while !self.lines.is_empty() {
@@ -66,16 +65,34 @@ pub struct Prefetcher<'a> {
 
 impl Prefetcher<'_> {
     #[inline(always)]
+    fn is_done(&self) -> bool {
+        self.src.lines.is_empty() && self.dst.lines.is_empty()
+    }
+
+    /// Prefetches the lines that this many bytes fill, on each side.
+    #[inline(always)]
     pub fn prefetch_bytes(&mut self, bytes: usize) {
         self.src.prefetch_bytes(bytes);
         self.dst.prefetch_bytes(bytes);
+    }
+
+    /// The same by a call, which keeps a kernel small. It would cost a transpose a tenth of its speed.
+    #[inline(always)]
+    pub fn prefetch_bytes_apart(&mut self, bytes: usize) {
+        #[inline(never)]
+        fn call(prefetcher: &mut Prefetcher<'_>, bytes: usize) {
+            prefetcher.prefetch_bytes(bytes);
+        }
+        if !self.is_done() {
+            call(self, bytes);
+        }
     }
 
     /// Prefetches the lines that this many bytes fill, from the two sides in turn.
     #[inline(always)]
     pub fn prefetch_evenly(&mut self, bytes: usize) {
         let mut done = 0;
-        while done < bytes && !(self.src.lines.is_empty() && self.dst.lines.is_empty()) {
+        while done < bytes && !self.is_done() {
             self.src.prefetch_one();
             self.dst.prefetch_one();
             done += LINE;
@@ -84,7 +101,9 @@ impl Prefetcher<'_> {
 
     #[inline(always)]
     pub fn prefetch_rest(self) {
-        self.src.prefetch_rest();
-        self.dst.prefetch_rest();
+        if !self.is_done() {
+            self.src.prefetch_rest();
+            self.dst.prefetch_rest();
+        }
     }
 }

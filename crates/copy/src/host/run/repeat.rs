@@ -40,7 +40,9 @@ unsafe fn repeat<const SIZE: usize>(
             let element = src.offset(i as isize * step).cast::<[u8; SIZE]>().read();
             let mut chunk = [0; CHUNK];
             chunk.as_chunks_mut().0.fill(element);
-            if end + CHUNK <= len * SIZE {
+            if SIZE == 1 && count > 4 * CHUNK {
+                dst.add(start).write_bytes(element[0], count);
+            } else if end + CHUNK <= len * SIZE {
                 loop {
                     dst.add(start).cast::<[u8; CHUNK]>().write(chunk);
                     start += CHUNK;

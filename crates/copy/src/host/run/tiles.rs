@@ -22,18 +22,18 @@ use crate::request::nest::Cursor;
 pub unsafe fn run(tiles: &Tiles, buffers: Buffers) {
     // One stage fills while the other drains, and each has a spare line on both sides.
     let stage_bytes = tiles.strip_bytes.next_multiple_of(LINE) + LINE;
-    let bytes = if tiles.is_staged() { LINE + 2 * stage_bytes } else { tiles.packed_bytes() };
+    let bytes = if tiles.is_staged() { LINE + 2 * stage_bytes } else { 0 };
     with_scratch(bytes, |scratch| {
         let stages = [LINE, LINE + stage_bytes].map(|at| scratch.wrapping_add(at));
         // SAFETY: the caller's contract, and scratch has room for what the tiles use.
-        unsafe { run_in(tiles, buffers, scratch, stages) }
+        unsafe { run_in(tiles, buffers, stages) }
     });
     if tiles.stores == Stores::Streamed {
         fence();
     }
 }
 
-unsafe fn run_in(tiles: &Tiles, buffers: Buffers, packed: *mut u8, mut stages: [*mut u8; 2]) {
+unsafe fn run_in(tiles: &Tiles, buffers: Buffers, mut stages: [*mut u8; 2]) {
     let kernel = kernels::dispatch(tiles, buffers.moved(tiles.grid.start).dst);
     let (slots, slots_apart) = match tiles.stores {
         Stores::Staged { slots, slots_apart } => (slots, slots_apart),
@@ -52,7 +52,7 @@ unsafe fn run_in(tiles: &Tiles, buffers: Buffers, packed: *mut u8, mut stages: [
             let lines = if goes_on { &tiles.prefetch[side][..] } else { &[] };
             PrefetchList { base, lines, first_level: tiles.first_level }
         });
-        let mut strip = Strip::new(tiles, tables, tile, packed);
+        let mut strip = Strip::new(tiles, tables, tile);
         for part in &tables.strips {
             strip.columns = part.columns.clone();
             strip.prefetch =

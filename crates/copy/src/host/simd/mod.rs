@@ -26,9 +26,11 @@ impl Tier {
     #[inline]
     pub(crate) fn dispatch_narrow<R: Routine>(self) -> Compiled<R> {
         match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Sse2 => baseline::<R, x86::Sse2>,
             tier if tier.shuffles() => tier.dispatch_narrow_shuffling::<R>(),
+            // Every x86-64 processor has SSE2, so portable kernels there would only lengthen the build.
+            #[cfg(all(target_arch = "x86_64", not(miri)))]
+            _ => baseline::<R, x86::Sse2>,
+            #[cfg(not(all(target_arch = "x86_64", not(miri))))]
             _ => baseline::<R, portable::Lanes<1>>,
         }
     }

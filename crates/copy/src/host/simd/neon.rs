@@ -8,7 +8,6 @@
 use std::arch::aarch64::*;
 
 use super::vector::Vector;
-use crate::hardware::LANE;
 
 #[derive(Clone, Copy)]
 pub struct Neon(uint8x16_t);
@@ -27,35 +26,23 @@ impl Vector for Neon {
     }
 
     #[inline(always)]
-    unsafe fn load_lanes(from: impl Fn(usize) -> *const u8) -> Self {
-        Self::load(from(0))
-    }
-
-    #[inline(always)]
-    unsafe fn store_lanes(self, to: impl Fn(usize) -> *mut u8) {
-        self.store(to(0));
-    }
-
-    #[inline(always)]
-    unsafe fn splat(lane: &[u8; LANE]) -> Self {
-        Self::load(lane.as_ptr())
-    }
-
-    #[inline(always)]
     unsafe fn zip<const WIDTH: usize>(self, Self(b): Self) -> (Self, Self) {
         let a = self.0;
         let (low, high) = match WIDTH {
             1 => (vzip1q_u8(a, b), vzip2q_u8(a, b)),
             2 => {
-                let (a, b) = (vreinterpretq_u16_u8(a), vreinterpretq_u16_u8(b));
+                let a = vreinterpretq_u16_u8(a);
+                let b = vreinterpretq_u16_u8(b);
                 (vreinterpretq_u8_u16(vzip1q_u16(a, b)), vreinterpretq_u8_u16(vzip2q_u16(a, b)))
             }
             4 => {
-                let (a, b) = (vreinterpretq_u32_u8(a), vreinterpretq_u32_u8(b));
+                let a = vreinterpretq_u32_u8(a);
+                let b = vreinterpretq_u32_u8(b);
                 (vreinterpretq_u8_u32(vzip1q_u32(a, b)), vreinterpretq_u8_u32(vzip2q_u32(a, b)))
             }
             _ => {
-                let (a, b) = (vreinterpretq_u64_u8(a), vreinterpretq_u64_u8(b));
+                let a = vreinterpretq_u64_u8(a);
+                let b = vreinterpretq_u64_u8(b);
                 (vreinterpretq_u8_u64(vzip1q_u64(a, b)), vreinterpretq_u8_u64(vzip2q_u64(a, b)))
             }
         };

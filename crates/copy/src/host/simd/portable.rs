@@ -42,7 +42,8 @@ impl<const N: usize> Vector for Lanes<N> {
 
     #[inline]
     unsafe fn zip<const WIDTH: usize>(self, other: Self) -> (Self, Self) {
-        let (mut low, mut high) = (self, self);
+        let mut low = self;
+        let mut high = self;
         for lane in 0..N {
             for at in (0..LANE / 2).step_by(WIDTH) {
                 for (half, from) in [(&mut low, at), (&mut high, at + LANE / 2)] {

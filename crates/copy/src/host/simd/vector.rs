@@ -25,18 +25,27 @@ pub trait Vector: Copy {
     }
 
     /// Loads lane `i` from `from(i)`.
-    unsafe fn load_lanes(from: impl Fn(usize) -> *const u8) -> Self;
-    /// Stores lane `i` at `to(i)`, in rising order.
-    unsafe fn store_lanes(self, to: impl Fn(usize) -> *mut u8);
-    /// Streams lane `i` to `to(i)`, which is a multiple of 16. A fence must follow.
     #[inline(always)]
-    unsafe fn stream_lanes(self, to: impl Fn(usize) -> *mut u8) {
+    unsafe fn load_lanes(from: impl Fn(usize) -> *const u8) -> Self {
+        const { assert!(Self::LANES == 1) };
         // SAFETY: the trait's contract.
-        unsafe { self.store_lanes(to) }
+        unsafe { Self::load(from(0)) }
+    }
+
+    /// Stores lane `i` at `to(i)`, in rising order.
+    #[inline(always)]
+    unsafe fn store_lanes(self, to: impl Fn(usize) -> *mut u8) {
+        const { assert!(Self::LANES == 1) };
+        // SAFETY: the trait's contract.
+        unsafe { self.store(to(0)) }
     }
 
     /// The same bytes in every lane.
-    unsafe fn splat(lane: &[u8; LANE]) -> Self;
+    #[inline(always)]
+    unsafe fn splat(lane: &[u8; LANE]) -> Self {
+        // SAFETY: the trait's contract.
+        unsafe { Self::load_lanes(|_| lane.as_ptr()) }
+    }
 
     /// Interleaves the `WIDTH`-byte elements of the low halves of each lane, and of the high halves.
     unsafe fn zip<const WIDTH: usize>(self, other: Self) -> (Self, Self);

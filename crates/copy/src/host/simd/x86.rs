@@ -48,21 +48,6 @@ impl Vector for Sse2 {
     }
 
     #[inline(always)]
-    unsafe fn load_lanes(from: impl Fn(usize) -> *const u8) -> Self {
-        Self::load(from(0))
-    }
-
-    #[inline(always)]
-    unsafe fn store_lanes(self, to: impl Fn(usize) -> *mut u8) {
-        self.store(to(0));
-    }
-
-    #[inline(always)]
-    unsafe fn splat(lane: &[u8; LANE]) -> Self {
-        Self::load(lane.as_ptr())
-    }
-
-    #[inline(always)]
     unsafe fn zip<const WIDTH: usize>(self, Self(b): Self) -> (Self, Self) {
         let a = self.0;
         match WIDTH {
@@ -122,12 +107,6 @@ impl Vector for Avx2 {
     unsafe fn store_lanes(self, to: impl Fn(usize) -> *mut u8) {
         Sse2(_mm256_castsi256_si128(self.0)).store(to(0));
         Sse2(_mm256_extracti128_si256::<1>(self.0)).store(to(1));
-    }
-
-    #[inline(always)]
-    unsafe fn stream_lanes(self, to: impl Fn(usize) -> *mut u8) {
-        Sse2(_mm256_castsi256_si128(self.0)).stream(to(0));
-        Sse2(_mm256_extracti128_si256::<1>(self.0)).stream(to(1));
     }
 
     #[inline(always)]

@@ -130,7 +130,8 @@ impl Tile<'_> {
             .flat_map(|side| next(self, side))
             .min_by_key(|next| next.0)
         {
-            let (extent, len) = (self.extents[axis], self.axes[axis].len);
+            let extent = self.extents[axis];
+            let len = self.axes[axis].len;
             self.extents[axis] = if len <= short { len.min(2 * extent) } else { 2 * extent };
             if !self.fits(limits) {
                 self.extents[axis] = extent;

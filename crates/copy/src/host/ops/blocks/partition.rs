@@ -8,11 +8,14 @@ use restride_layout::Layout;
 use crate::boxes::{Boxes, PerAxis, Ranges, memory_order};
 use crate::candidate::Candidate;
 use crate::error::Result;
+use crate::hardware::SCRATCH;
 use crate::host::ops::share::{share, try_workload};
 use crate::host::workload::Workload;
 use crate::request::blocks::Blocks;
 use crate::tuning::Tuning;
 
+/// The most values of a box that is staged or read twice.
+pub const ROOM: usize = SCRATCH / 2;
 /// The most blocks of a box. Each takes a few dozen bytes of tables.
 const MOST_BLOCKS: usize = 4 << 10;
 /// A box has runs of this many values in its destination, before it grows along its source. It
@@ -49,7 +52,8 @@ impl<'a> Partition<'a> {
         let units = PerAxis::from_iter(
             blocks.shape.iter().zip(&unit).map(|(len, &unit)| len.div_ceil(unit)),
         );
-        let (by_source, by_destination) = (memory_order(src), memory_order(dst));
+        let by_source = memory_order(src);
+        let by_destination = memory_order(dst);
         let run = by_destination.first().map_or(1, |&axis| RUN.div_ceil(unit[axis]));
         let boxes = Boxes::new(&units, &by_source)
             .grown(&by_destination, run.min(most))

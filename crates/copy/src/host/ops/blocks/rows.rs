@@ -4,18 +4,19 @@
 
 use std::ops::Range;
 
-use restride_convert::{Converter, Pitched, Recipe, Rows as Runs};
+use restride_convert::{Converter, Packed, Pitched, Recipe, Rows as Runs, Step};
 use restride_dtype::DType;
 use restride_layout::Layout;
 
 use crate::candidate::Candidate;
 use crate::hardware::{LINE, PREFETCH_DISTANCE, STRIP};
 use crate::host::run::{with_scratch, with_stream};
-use crate::request::blocks::{Blocks, Scales, block_cast};
+use crate::request::blocks::{Blocks, Role, Stored, block_cast};
 use crate::request::encoding::Encoding;
 use crate::request::factors::Factors;
 use crate::request::loops::{Loop, Loops, Walk};
 use crate::request::operand::{RawDestination, RawSource};
+use crate::request::scales::PerBlock;
 use crate::tier::Tier;
 use crate::tuning::Tuning;
 
@@ -32,17 +33,14 @@ pub struct Rows<'a> {
     tier: Tier,
 }
 
-fn bytes_of(values: usize, dtype: DType) -> usize {
-    if dtype == DType::F4E2M1FnX2 { values / 2 } else { values * dtype.size() }
-}
-
 impl<'a> Rows<'a> {
     /// `None` unless the rows of both sides, and their blocks, are runs of whole groups.
     pub fn new(
         blocks: &'a Blocks,
         src: RawSource<'_>,
         dst: RawDestination<'_>,
-        divides: bool,
+        quantizes: bool,
+        step: Step,
     ) -> Option<Self> {
         let (&len, &block) = blocks.shape.last().zip(blocks.block.last())?;
         let has_runs = |layout: &Layout| layout.strides().last() == Some(&1);
@@ -52,10 +50,27 @@ impl<'a> Rows<'a> {
             && has_runs(dst.layout)
             && [src.encoding, dst.encoding] == [Encoding::NATIVE; 2];
         let tier = fits.then(Tuning::current)?.tier();
-        let cast = block_cast(src.dtype, dst.dtype, &Factors::one(1.0), divides);
-        let recipe = Some(Recipe { packs_float4: true, ..cast.recipe() })
+        let mut types = [src.dtype, dst.dtype];
+        if blocks.values == Stored::Int4 {
+            types[usize::from(quantizes)] = DType::I8;
+        }
+        let (role, side) = if quantizes {
+            (Role::Divisor, Packed::Result)
+        } else {
+            (Role::Multiplier, Packed::Source)
+        };
+        let packed = if blocks.is_paired() { side } else { Packed::Neither };
+        let cast = block_cast(types[0], types[1], &Factors::one(1.0), role);
+        let recipe = Some(Recipe { packed, step, ..cast.recipe() })
             .filter(|recipe| recipe.working == DType::F32)?;
         Some(Self { blocks, converter: Converter::new(recipe, tier.instructions())?, tier })
+    }
+
+    /// The bytes that some values take in the source, and in the destination.
+    fn bytes_of(&self, values: usize) -> [usize; 2] {
+        let Recipe { from, to, packed, .. } = *self.converter.recipe();
+        [(from, Packed::Source), (to, Packed::Result)]
+            .map(|(dtype, side)| if packed == side { values / 2 } else { values * dtype.size() })
     }
 
     /// Converts the box of both sides that has these indices, by the scales of the blocks that it
@@ -66,7 +81,7 @@ impl<'a> Rows<'a> {
     pub unsafe fn convert(
         &self,
         ranges: &[Range<usize>],
-        scales: &Scales,
+        scales: &PerBlock,
         (src, distance): (RawSource<'_>, isize),
         (dst, candidate): (RawDestination<'_>, Candidate),
     ) {
@@ -92,7 +107,7 @@ impl<'a> Rows<'a> {
                 with_stream(self.tier, |stream| {
                     each_piece(&mut |piece| {
                         self.converter.run(&Runs { dst: Pitched { start, ..piece.dst }, ..piece });
-                        let bytes = bytes_of(piece.len * piece.count, dst.dtype);
+                        let [_, bytes] = self.bytes_of(piece.len * piece.count);
                         stream(start, piece.dst.start.cast_mut(), bytes as u32);
                     })
                 });
@@ -105,7 +120,7 @@ impl<'a> Rows<'a> {
     fn each_piece(
         &self,
         ranges: &[Range<usize>],
-        scales: &Scales,
+        scales: &PerBlock,
         (src, dst): (RawSource<'_>, RawDestination<'_>),
         most: usize,
         work: &mut dyn FnMut(Runs),
@@ -115,7 +130,7 @@ impl<'a> Rows<'a> {
         let recipe = self.converter.recipe();
         assert!(
             (last.start | last.end).is_multiple_of(GROUP)
-                && [src.dtype, dst.dtype] == [recipe.from, recipe.to]
+                && [src.dtype.size(), dst.dtype.size()] == [recipe.from.size(), recipe.to.size()]
         );
         let block = self.blocks.block[outer.len()];
         let sides = [(src.layout, src.dtype.size()), (dst.layout, dst.dtype.size())];
@@ -139,15 +154,17 @@ impl<'a> Rows<'a> {
                 let room = most.min(last.len() - done);
                 let len = room.min(block - within);
                 let count = if len == block { room / block } else { 1 };
-                let side = |base: *const u8, at: isize, dtype| Pitched {
-                    start: base.wrapping_offset(at).wrapping_add(bytes_of(done, dtype)),
-                    pitch: bytes_of(len, dtype) as isize,
+                let side = |base: *const u8, side: usize| Pitched {
+                    start: base
+                        .wrapping_offset(walk.at[side])
+                        .wrapping_add(self.bytes_of(done)[side]),
+                    pitch: self.bytes_of(len)[side] as isize,
                 };
                 work(Runs {
                     len,
                     count,
-                    src: side(src.base, walk.at[0], src.dtype),
-                    dst: side(dst.base, walk.at[1], dst.dtype),
+                    src: side(src.base, 0),
+                    dst: side(dst.base, 1),
                     scales: Pitched {
                         start: scales[..count].as_ptr().cast(),
                         pitch: size_of::<f32>() as isize,

@@ -15,7 +15,8 @@ impl Routine for Run {
     #[inline(always)]
     unsafe fn run<V: Vector>(strip: &Strip<'_>) {
         debug_assert!(strip.tiles.cell == 1 && strip.spacing == 1);
-        let (len, mut prefetcher) = (strip.tables.height, strip.prefetcher());
+        let len = strip.tables.height;
+        let mut prefetcher = strip.prefetcher();
         for (from, to) in strip.columns() {
             prefetcher.prefetch_evenly(len);
             // SAFETY: the contract of `Strip`.
@@ -36,14 +37,16 @@ impl ForMover for Gather {
 
     fn compile<M: Mover>() -> StripKernel {
         |strip| {
-            let (cell, spacing) = (strip.tiles.cell, strip.spacing);
-            let (rows, mut prefetcher) = (&strip.tables.rows[..], strip.prefetcher());
+            let cell = strip.tiles.cell;
+            let spacing = strip.spacing;
+            let rows = &strip.tables.rows[..];
+            let mut prefetcher = strip.prefetcher();
             // SAFETY: the contract of `Strip`.
             unsafe {
                 // The longer side is the inner loop.
                 if rows.len() < strip.columns.len().min(8) {
                     for (&row, i) in rows.iter().zip(0..) {
-                        prefetcher.prefetch_bytes(strip.columns.len() * cell);
+                        prefetcher.prefetch_bytes_apart(strip.columns.len() * cell);
                         for (from, to) in strip.columns() {
                             M::move_cell(from.offset(row), to.offset(i * spacing), cell);
                         }
@@ -52,7 +55,7 @@ impl ForMover for Gather {
                 }
                 for (from, mut to) in strip.columns() {
                     for rows in rows.chunks(BURST) {
-                        prefetcher.prefetch_bytes(rows.len() * spacing as usize);
+                        prefetcher.prefetch_bytes_apart(rows.len() * spacing as usize);
                         let mut gather = |&row: &isize| {
                             M::move_cell(from.offset(row), to, cell);
                             to = to.wrapping_offset(spacing);

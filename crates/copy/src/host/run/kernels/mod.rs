@@ -1,7 +1,6 @@
 //! The kernels of tiles, each of which fills one strip.
 
 mod columns;
-mod packed;
 mod shuffle;
 mod streamed;
 mod strip;
@@ -12,7 +11,6 @@ use super::cells::with_mover;
 use crate::host::plan::{Kernel, Stores, Tiles};
 
 /// The kernel of tiles of which one starts at `dst`.
-#[inline]
 pub fn dispatch(tiles: &Tiles, dst: *const u8) -> StripKernel {
     match &tiles.kernel {
         Kernel::Run => tiles.tier.dispatch_narrow::<columns::Run>(),
@@ -22,11 +20,7 @@ pub fn dispatch(tiles: &Tiles, dst: *const u8) -> StripKernel {
         Kernel::Transpose(kernel)
             if tiles.stores == Stores::Streamed && dst.addr().is_multiple_of(kernel.cell) =>
         {
-            if tiles.packs {
-                packed::dispatch(*kernel)
-            } else {
-                streamed::dispatch(*kernel)
-            }
+            streamed::dispatch(*kernel)
         }
         Kernel::Transpose(kernel) => transpose::dispatch(*kernel),
     }

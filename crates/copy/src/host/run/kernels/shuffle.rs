@@ -10,7 +10,7 @@ use super::strip::{Strip, StripKernel};
 use crate::candidate::Candidate;
 use crate::hardware::{LANE, LINE};
 use crate::host::plan::Shuffle;
-use crate::host::run::channels::{self, Channels};
+use crate::host::run::channels::Channels;
 use crate::host::run::registers::blocks;
 use crate::host::simd::{Routine, Vector};
 use crate::request::nest::{Axis, Offset};
@@ -34,25 +34,23 @@ pub fn dispatch(kernel: &Shuffle, tier: Tier) -> StripKernel {
 unsafe fn evenly(strip: &Strip<'_>) {
     let Strip { tiles, tables, .. } = *strip;
     let shuffle = strip.shuffle();
-    let kernel = channels::dispatch(shuffle, tiles.tier);
     let pixels = Axis { len: tables.height, ..tiles.grid.shape[tiles.roles.pixel] };
     let mut prefetcher = strip.prefetcher();
     for (src, targets) in strip.segments() {
-        prefetcher.prefetch_bytes(tables.height * tiles.unit * shuffle.planes);
+        prefetcher.prefetch_bytes_apart(tables.height * tiles.unit * shuffle.planes);
         let dst = strip.out.wrapping_offset(targets[0]);
         let plane_pitch = targets.get(1).map_or(0, |second| second - targets[0]);
-        // SAFETY: the contract of `Strip`. The planes are one axis, and so evenly spaced.
-        unsafe {
-            kernel(&Channels {
-                shuffle,
-                src,
-                dst,
-                pixels,
-                plane_pitch,
-                candidate: Candidate::Direct,
-                distance: Offset::default(),
-            })
+        let row = Channels {
+            shuffle,
+            windows: Channels::windows(shuffle, src),
+            dst,
+            pixels,
+            plane_pitch,
+            candidate: Candidate::Direct,
+            distance: Offset::default(),
         };
+        // SAFETY: the contract of `Strip`. The planes are one axis, and so evenly spaced.
+        unsafe { row.copy(tiles.tier) };
     }
     prefetcher.prefetch_rest();
 }
@@ -65,10 +63,14 @@ impl<const LOADS: usize> Routine for ByLanes<LOADS> {
 
     #[inline(always)]
     unsafe fn run<V: Vector>(strip: &Strip<'_>) {
-        let (kernel, rows) = (strip.shuffle(), &strip.tables.rows[..]);
-        let (group, unit, out) = (kernel.group, strip.tiles.unit, strip.out);
+        let kernel = strip.shuffle();
+        let rows = &strip.tables.rows[..];
+        let group = kernel.group;
+        let unit = strip.tiles.unit;
+        let out = strip.out;
         let loads = *kernel.loads.first_chunk::<LOADS>().expect("the kernel has these loads");
-        let (stores, picks) = (&kernel.stores[..], kernel.picks.as_chunks::<LOADS>().0);
+        let stores = &kernel.stores[..];
+        let picks = kernel.picks.as_chunks::<LOADS>().0;
         let bytes = group * unit;
         let last_segment = kernel
             .overhang
@@ -77,7 +79,7 @@ impl<const LOADS: usize> Routine for ByLanes<LOADS> {
         let mut prefetcher = strip.prefetcher();
 
         for (src, targets) in strip.segments() {
-            prefetcher.prefetch_bytes(rows.len() * unit * kernel.planes);
+            prefetcher.prefetch_bytes_apart(rows.len() * unit * kernel.planes);
             let may_leave = last_segment.is_some_and(|last| src > last);
             for top in blocks(0..strip.tables.height, group * V::LANES) {
                 // SAFETY: a block lies inside the rows.

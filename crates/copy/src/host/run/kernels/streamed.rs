@@ -32,6 +32,12 @@ pub fn dispatch(kernel: Transpose) -> StripKernel {
     }
 }
 
+/// The rows of a block that starts at row `first - shift`. Where it sticks out, it repeats the nearest.
+#[inline(never)]
+fn clamped(rows: &[isize], first: usize, shift: usize) -> [isize; LINE] {
+    from_fn(|i| rows[(first + i).saturating_sub(shift).min(rows.len() - 1)])
+}
+
 struct Streamed<const CELL: usize, const N: usize>;
 
 impl<const CELL: usize, const N: usize> Routine for Streamed<CELL, N> {
@@ -39,15 +45,14 @@ impl<const CELL: usize, const N: usize> Routine for Streamed<CELL, N> {
 
     #[inline(always)]
     unsafe fn run<V: Vector>(strip: &Strip<'_>) {
-        let (rows, side, per_line) = (&strip.tables.rows[..], N * V::LANES, LINE / CELL);
+        let rows = &strip.tables.rows[..];
+        let side = N * V::LANES;
+        let per_line = LINE / CELL;
         let phase = strip.out.addr() % LINE;
         debug_assert!(phase.is_multiple_of(CELL) && strip.spacing == CELL as isize);
-        let (shift, end) = (phase / CELL, phase + rows.len() * CELL);
-        // A block that sticks out repeats the nearest row.
-        let clamped = |at: usize| -> [isize; LINE] {
-            from_fn(|i| rows[(at / CELL + i).saturating_sub(shift).min(rows.len() - 1)])
-        };
-        let edges = [clamped(0), clamped(end - end % LINE)];
+        let shift = phase / CELL;
+        let end = phase + rows.len() * CELL;
+        let edges = [0, end - end % LINE].map(|at| clamped(rows, at / CELL, shift));
 
         for (src, targets) in strip.segments() {
             for left in blocks(0..targets.len(), side) {
@@ -87,7 +92,8 @@ impl<const CELL: usize, const N: usize> Streamed<CELL, N> {
     ) {
         let mut held = MaybeUninit::<[Line; LINE]>::uninit();
         let held = held.as_mut_ptr().cast::<u8>();
-        let (is_whole, last) = (bytes.len() == LINE, LINE - V::BYTES);
+        let is_whole = bytes.len() == LINE;
+        let last = LINE - V::BYTES;
         // SAFETY: the caller vouches for the rows and the lines. A held vector is written before it
         // is read.
         unsafe {

@@ -17,8 +17,6 @@ pub struct Strip<'a> {
     pub out: *mut u8,
     /// The distance between the rows of a column there.
     pub spacing: isize,
-    /// Room for the tiles' `packed_bytes`.
-    pub packed: *mut u8,
     pub columns: Range<usize>,
     /// The lines to prefetch meanwhile, on each side.
     pub prefetch: [PrefetchList<'a>; 2],
@@ -29,7 +27,7 @@ pub type StripKernel = for<'a> unsafe fn(&'a Strip<'a>);
 impl<'a> Strip<'a> {
     /// The whole tile, written directly.
     #[inline(always)]
-    pub fn new(tiles: &'a Tiles, tables: &'a Tables, tile: Buffers, packed: *mut u8) -> Self {
+    pub fn new(tiles: &'a Tiles, tables: &'a Tables, tile: Buffers) -> Self {
         Self {
             tiles,
             tables,
@@ -37,7 +35,6 @@ impl<'a> Strip<'a> {
             src_end: tile.src_end,
             out: tile.dst,
             spacing: tiles.spacing(),
-            packed,
             columns: 0..tables.reads.len(),
             prefetch: [PrefetchList::NOTHING; 2],
         }
@@ -57,7 +54,7 @@ impl<'a> Strip<'a> {
     }
 
     /// The offset of each column in the source, and from `out`.
-    #[inline(always)]
+    #[inline(never)]
     fn offsets(&self) -> (&'a [isize], &'a [isize]) {
         let Tables { reads, targets, staged, .. } = self.tables;
         let reads = &reads[self.columns.clone()];
@@ -70,7 +67,9 @@ impl<'a> Strip<'a> {
     /// Where each column begins in the source, and where it goes.
     #[inline(always)]
     pub fn columns(&self) -> impl Iterator<Item = (*const u8, *mut u8)> + use<'a> {
-        let (src, out, (reads, targets)) = (self.src, self.out, self.offsets());
+        let src = self.src;
+        let out = self.out;
+        let (reads, targets) = self.offsets();
         let column =
             move |(&read, &target)| (src.wrapping_offset(read), out.wrapping_offset(target));
         reads.iter().zip(targets).map(column)
@@ -79,7 +78,8 @@ impl<'a> Strip<'a> {
     /// Where each segment begins in the source, and the offsets of its columns from `out`.
     #[inline(always)]
     pub fn segments(&self) -> impl Iterator<Item = (*const u8, &'a [isize])> + use<'a> {
-        let (src, (reads, mut rest)) = (self.src, self.offsets());
+        let src = self.src;
+        let (reads, mut rest) = self.offsets();
         let len = self.tables.segment.min(reads.len());
         std::iter::from_fn(move || {
             let read = *reads.get(reads.len() - rest.len())?;

@@ -55,7 +55,8 @@ impl<const CELL: usize, const N: usize> Routine for Square<CELL, N> {
             let out = strip.out.wrapping_add(top * CELL);
             for (src, targets) in strip.segments() {
                 for left in blocks(0..targets.len(), side) {
-                    let (src, targets) = (src.wrapping_add(left * CELL), &targets[left..][..side]);
+                    let src = src.wrapping_add(left * CELL);
+                    let targets = &targets[left..][..side];
                     let row = |i: usize| src.wrapping_offset(rows[i]);
                     let column = |i: usize| out.wrapping_offset(targets[i]);
                     if strip.tiles.kernel_prefetches {
@@ -123,9 +124,11 @@ impl<const CELL: usize, const WIDTH: usize, const N: usize> Routine for Tall<CEL
 
     #[inline(always)]
     unsafe fn run<V: Vector>(strip: &Strip<'_>) {
-        let (height, stride) = (N * V::LANES, stride(strip));
+        let height = N * V::LANES;
+        let stride = stride(strip);
         debug_assert!(strip.tables.height >= height && strip.spacing == CELL as isize);
-        let (mut per_window, mut used) = (N, u32::MAX);
+        let mut per_window = N;
+        let mut used = u32::MAX;
         if stride > 1 {
             per_window = N.div_ceil(stride);
             used = (0..per_window).fold(0, |used, column| used | 1 << (column * stride));
@@ -236,8 +239,10 @@ impl<const CELL: usize, const N: usize> Routine for Wide<CELL, N> {
 
     #[inline(always)]
     unsafe fn run<V: Vector>(strip: &Strip<'_>) {
-        let (width, stride) = (N * V::LANES, stride(strip));
-        let (height, mut prefetcher) = (N.min(strip.tables.height), strip.prefetcher());
+        let width = N * V::LANES;
+        let stride = stride(strip);
+        let height = N.min(strip.tables.height);
+        let mut prefetcher = strip.prefetcher();
         debug_assert!(strip.spacing == CELL as isize);
         for top in blocks(0..strip.tables.height, height) {
             let mut rows = [strip.tables.rows[top]; N];

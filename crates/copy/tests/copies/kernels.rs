@@ -3,14 +3,12 @@
 
 #![cfg(not(miri))]
 
-mod support;
-
+use crate::support::check::{check_conversion, check_move};
+use crate::support::seeds;
 use fastrand::Rng;
 use restride_copy::dtype::DType::{Bf16, Complex128, F16, F32, F64, I64, U8};
 use restride_copy::layout::{Layout, LayoutOps, RepeatOps, SliceItem, s};
 use restride_copy::{Conversion, Plan, Tier, Tuning};
-use support::check::{check_conversion, check_move};
-use support::seeds;
 
 fn view(shape: &[usize], index: &[SliceItem], axes: &[usize]) -> Layout {
     Layout::row_major(shape).unwrap().slice(index).unwrap().permute(axes).unwrap().rebased()
@@ -73,10 +71,8 @@ fn columns_that_are_whole_lines_apart_stream_from_registers() {
         let mut shape = src.shape().to_vec();
         let height = std::mem::replace(shape.last_mut().unwrap(), 320);
         let dst = view(&shape, &s![..., ..height], &Vec::from_iter(0..shape.len()));
-        for (candidate, end) in [("streamed", "from registers"), ("packed", "after packing")] {
-            let plan = plan_of::<N>(&src, &dst, Tier::Avx2, candidate);
-            assert!(plan.as_ref().is_none_or(|plan| plan.ends_with(end)), "{plan:?}");
-        }
+        let plan = plan_of::<N>(&src, &dst, Tier::Avx2, "streamed");
+        assert!(plan.as_ref().is_none_or(|plan| plan.ends_with("from registers")), "{plan:?}");
         for seed in seeds(6) {
             check_move::<N>(&mut Rng::with_seed(seed), &src, &dst);
         }
@@ -85,16 +81,17 @@ fn columns_that_are_whole_lines_apart_stream_from_registers() {
     check::<2>(view(&[75, 3, 67], &s![..;-1], &[1, 2, 0]));
     check::<4>(view(&[301, 45], &s![.., ..;-1], &[1, 0]));
     check::<8>(view(&[19, 1101], &[], &[1, 0]));
-    // Columns of one line, and rows that are packed in several bands.
+    // Columns of one line.
     check::<1>(view(&[64, 1300], &[], &[1, 0]));
     check::<4>(view(&[16, 300], &[], &[1, 0]));
 }
 
 #[test]
-fn packed_tiles_may_be_tall_or_shorter_than_a_line() {
+fn streamed_tiles_may_be_tall_or_shorter_than_a_line() {
     check::<1>(view(&[2, 256, 8, 128], &s![..., ..64], &[0, 3, 2, 1]), "transpose");
     // Eight tiles of 72 rows, and one of 5.
-    let (src, dst) = (view(&[581, 24], &[], &[1, 0]), view(&[24, 584], &s![.., ..581], &[0, 1]));
+    let src = view(&[581, 24], &[], &[1, 0]);
+    let dst = view(&[24, 584], &s![.., ..581], &[0, 1]);
     for seed in seeds(8) {
         check_move::<8>(&mut Rng::with_seed(seed), &src, &dst);
     }
@@ -102,8 +99,8 @@ fn packed_tiles_may_be_tall_or_shorter_than_a_line() {
 
 #[test]
 fn overlapping_rows_of_any_size_are_planned() {
-    let shape = [1 << (usize::BITS / 3 - 1); 3];
-    let far = 1 << (usize::BITS / 3 + 6);
+    let shape = [1usize << (usize::BITS / 3 - 1); 3];
+    let far = 1usize << (usize::BITS / 3 + 6);
     let src = Layout::from_strides(shape, [far + 1, far, 64]).unwrap();
     let plan = Plan::<u8>::copy(&src, &Layout::row_major(shape).unwrap()).unwrap();
     assert!(plan.to_string().contains("kernel"));

@@ -1,15 +1,13 @@
 //! Shifts and symmetries of an array onto itself, in boxes of every size.
 
-mod support;
-
+use crate::support::check::noise;
+use crate::support::fenced::{Against, Fenced};
+use crate::support::{layouts, oracle, seeds, tunings};
 use fastrand::Rng;
 use restride_copy::dtype::DType;
 use restride_copy::layout::{Layout, LayoutOps};
 use restride_copy::view::ViewMut;
 use restride_copy::{Conversion, CopyError, CopyFrom, RawDestination, RawSource, Tuning, copy_raw};
-use support::check::noise;
-use support::fenced::{Against, Fenced};
-use support::{layouts, oracle, seeds, tunings};
 
 /// Copies within one buffer of `len` elements, plainly, with a cast, and with a scale for each index.
 fn check(rng: &mut Rng, len: usize, src: &Layout, dst: &Layout) {
@@ -50,7 +48,8 @@ fn symmetries_read_each_element_first() {
         let dst = layouts::arranged(rng, &shape, 0.3);
         let mut src = dst.clone();
         for _ in 0..rng.usize(1..5) {
-            let (a, b) = (rng.usize(..rank), rng.usize(..rank));
+            let a = rng.usize(..rank);
+            let b = rng.usize(..rank);
             let swaps = shape[a] == shape[b] && a != b;
             src = if swaps { src.swap_axes(a, b) } else { src.flip(a) }.unwrap();
         }
@@ -63,10 +62,12 @@ fn symmetries_read_each_element_first() {
 fn large_squares_exchange_their_tiles() {
     let types = [DType::U8, DType::I16, DType::I32, DType::I64];
     for (seed, dtype) in seeds(12).zip(types.into_iter().cycle()) {
-        let (rng, size) = (&mut Rng::with_seed(seed), dtype.size());
+        let rng = &mut Rng::with_seed(seed);
+        let size = dtype.size();
         let side = if size == 1 { 512 } else { 256 } + rng.usize(..70);
         let pitch = if rng.bool() { side.next_multiple_of(64) } else { side + rng.usize(..3) };
-        let (batch, start) = (rng.usize(1..3), rng.usize(..64));
+        let batch = rng.usize(1..3);
+        let start = rng.usize(..64);
         let strides = [side * pitch + 5, pitch, 1].map(|stride| stride as isize);
         let mut dst = Layout::new([batch, side, side], strides, start).unwrap();
         // A flip of both axes leaves the exchange as it is, and a flip of one makes it another.

@@ -1,15 +1,13 @@
 //! Any byte order and byte strides, with any conversion, on every tier and tuning.
 
-mod support;
-
+use crate::support::check::noise;
+use crate::support::fenced::{Against, Fenced};
+use crate::support::steps::Steps;
+use crate::support::{layouts, oracle, seeds, tunings};
 use fastrand::Rng;
 use restride_copy::dtype::{DType, Kind};
 use restride_copy::layout::{Layout, RepeatOps};
 use restride_copy::{ByteOrder, Encoding, RawDestination, RawSource, copy_raw};
-use support::check::noise;
-use support::fenced::{Against, Fenced};
-use support::steps::Steps;
-use support::{layouts, oracle, seeds, tunings};
 
 #[derive(Debug)]
 struct Side {
@@ -27,7 +25,8 @@ impl Side {
             return Self { layout: layout.clone(), dtype, encoding };
         }
         // Either each element or each row is followed by some bytes.
-        let (record, rows_only) = ((dtype.size() + rng.usize(..4)) as isize, rng.bool());
+        let record = (dtype.size() + rng.usize(..4)) as isize;
+        let rows_only = rng.bool();
         let stride = |&stride: &isize| {
             stride * if rows_only && stride.abs() == 1 { dtype.size() as isize } else { record }
         };
@@ -55,7 +54,8 @@ impl Side {
 
     /// The elements, packed and native, and the buffer without them.
     fn sift(&self, buffer: &[u8]) -> (Vec<u8>, Vec<u8>) {
-        let (mut elements, mut gaps) = (Vec::new(), buffer.to_vec());
+        let mut elements = Vec::new();
+        let mut gaps = buffer.to_vec();
         for offset in self.layout.offsets() {
             let start = elements.len();
             elements.extend(&buffer[self.place(offset)]);
@@ -71,7 +71,8 @@ fn check(seed: u64, overlap: bool) {
     let rng = &mut Rng::with_seed(seed);
     let (src, dst) = layouts::pair(rng, if seed.is_multiple_of(16) { 100_000 } else { 6000 });
     let steps = Steps::random(rng, dst.shape());
-    let (src, dst) = (Side::random(rng, &src, steps.from), Side::random(rng, &dst, steps.to));
+    let src = Side::random(rng, &src, steps.from);
+    let dst = Side::random(rng, &dst, steps.to);
     let source = Fenced::new(&noise(rng, src.end()), Against::End);
     let before = noise(rng, if overlap { dst.end().max(src.end()) } else { dst.end() });
 

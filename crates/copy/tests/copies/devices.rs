@@ -2,8 +2,10 @@
 
 #![cfg(any(feature = "cuda", feature = "opencl"))]
 
-mod support;
-
+use crate::support::device::{TestBuffer, is_interpreted};
+use crate::support::oracle::{self, Factors};
+use crate::support::steps::Steps;
+use crate::support::{layouts, seeds};
 use fastrand::Rng;
 use restride_copy::dtype::DType;
 use restride_copy::gpu::{Operand, copy, download, move_indexed, upload};
@@ -12,10 +14,6 @@ use restride_copy::view::View;
 use restride_copy::{
     Conversion, CopyError, Direction, RawDestination, RawSource, Tuning, copy_raw, move_indexed_raw,
 };
-use support::device::{TestBuffer, is_interpreted};
-use support::oracle::{self, Factors};
-use support::steps::Steps;
-use support::{layouts, seeds};
 
 /// Runs tests on one kind of buffer with one tuning. Each random test gets this many seeds.
 macro_rules! suite {
@@ -150,7 +148,8 @@ fn check<B: TestBuffer>(
     conversion: &Conversion,
     factors: Option<Factors<'_>>,
 ) {
-    let (source, before) = (noise(rng, src, from), noise(rng, dst, to));
+    let source = noise(rng, src, from);
+    let before = noise(rng, dst, to);
     let mut expected = before.clone();
     oracle::convert((&source, src, from), (&mut expected, dst, to), factors);
     let actual = on_device::<B>(rng, (&source, src, from), (&before, dst, to), conversion);
@@ -171,7 +170,8 @@ fn random_moves<B: TestBuffer>(count: u64) {
 }
 
 fn transposes_and_short_axes<B: TestBuffer>(_: u64) {
-    let (rng, side) = (&mut Rng::with_seed(0), most().isqrt() / 16 * 16);
+    let rng = &mut Rng::with_seed(0);
+    let side = most().isqrt() / 16 * 16;
     let matrix = rows(&[side + 3, side + 1]).slice(s![1.., ..;-1]).unwrap().transpose();
     let image = rows(&[side, side, 3]);
     let bytes = [
@@ -202,7 +202,8 @@ fn many_axes<B: TestBuffer>(_: u64) {
     }
     let (src, dst) = (rows(&[2; 25]).transpose(), rows(&[2; 25]));
     let source = noise(&mut Rng::with_seed(0), &src, DType::U8);
-    let (from, to) = (B::holding(&source, 0), B::holding(&source, 0));
+    let from = B::holding(&source, 0);
+    let to = B::holding(&source, 0);
     let [src, dst] =
         [(&from, &src), (&to, &dst)].map(|(b, l)| Operand::new(b, l, DType::U8).unwrap());
     copy(src, dst, &Conversion::plain()).unwrap();
@@ -230,7 +231,8 @@ fn type_pairs() -> Vec<(DType, DType)> {
 }
 
 fn casts_have_the_hosts_bits<B: TestBuffer>(_: u64) {
-    let (rng, line) = (&mut Rng::with_seed(2), rows(&[most() / 5]));
+    let rng = &mut Rng::with_seed(2);
+    let line = rows(&[most() / 5]);
     for (from, to) in type_pairs() {
         check::<B>(rng, (&line, from), (&line, to), &Conversion::plain(), None);
     }
@@ -242,7 +244,8 @@ fn every_step_has_the_hosts_bits<B: TestBuffer>(count: u64) {
         let rng = &mut Rng::with_seed(seed);
         let (src, dst) = layouts::pair(rng, most() / 5);
         let Steps { from, to, conversion, .. } = &Steps::random(rng, dst.shape());
-        let (source, mut expected) = (noise(rng, &src, *from), noise(rng, &dst, *to));
+        let source = noise(rng, &src, *from);
+        let mut expected = noise(rng, &dst, *to);
         let actual =
             on_device::<B>(rng, (&source, &src, *from), (&expected, &dst, *to), conversion);
         let writing = RawDestination::new(expected.as_mut_ptr(), &dst, *to);
@@ -276,12 +279,14 @@ fn a_scale_for_each_row_and_a_bias_for_each_column<B: TestBuffer>(_: u64) {
     let views = (View::new(&scales, [401, 1]).unwrap(), View::new(&biases, [333]).unwrap());
     let conversion = Conversion::affine_broadcast(&views.0, &views.1).unwrap();
     let factors: Factors<'_> = &|index| (scales[index[0]], biases[index[1]]);
-    let (src, dst) = (rows(&[333, 401]).transpose(), rows(&[401, 333]).flip(0).unwrap());
+    let src = rows(&[333, 401]).transpose();
+    let dst = rows(&[401, 333]).flip(0).unwrap();
     check::<B>(rng, (&src, DType::U8), (&dst, DType::F16), &conversion, Some(factors));
 }
 
 fn checked_casts_fail_where_the_host_does<B: TestBuffer>(_: u64) {
-    let (src, dst) = (rows(&[30, 20]).transpose(), rows(&[20, 30]));
+    let src = rows(&[30, 20]).transpose();
+    let dst = rows(&[20, 30]);
     let rng = &mut Rng::with_seed(3);
     for (from, to) in type_pairs().into_iter().step_by(3).chain([(DType::I64, DType::F64)]) {
         for changed in [0, 12] {
@@ -348,7 +353,8 @@ fn check_indexed<B: TestBuffer>(
 
     let (src, dst) =
         if direction == Direction::Gather { (picked, walked) } else { (walked, picked) };
-    let (source, mut expected) = (noise(rng, &src, dtype), noise(rng, &dst, dtype));
+    let source = noise(rng, &src, dtype);
+    let mut expected = noise(rng, &dst, dtype);
     let sides =
         [(&source[..], &src, dtype), (indices, &places, DType::I64), (&expected, &dst, dtype)];
     let buffers = sides.map(|(bytes, _, dtype)| B::holding(bytes, skew(rng, dtype)));
@@ -401,9 +407,12 @@ fn check_transfers<B: TestBuffer>(
     (dst, to): (&Layout, DType),
     conversion: &Conversion,
 ) {
-    let (source, before) = (noise(rng, src, from), noise(rng, dst, to));
-    let (mut expected, mut landed) = (before.clone(), before.clone());
-    let (reading, writing) = (B::holding(&source, 0), B::holding(&before, 0));
+    let source = noise(rng, src, from);
+    let before = noise(rng, dst, to);
+    let mut expected = before.clone();
+    let mut landed = before.clone();
+    let reading = B::holding(&source, 0);
+    let writing = B::holding(&before, 0);
     let on_host = RawSource::new(source.as_ptr(), src, from);
     // SAFETY: the buffers cover their layouts.
     let [verdict, up, down] = unsafe {
@@ -470,8 +479,7 @@ fn opencl_refuses_a_write_only_source() {
         let mem = create_buffer::<_, u8>(dst.device().context(), MEM_WRITE_ONLY, 4, None).unwrap();
         opencl::Buffer::from_raw_mem(mem.as_ptr(), 0, true, ()).unwrap()
     };
-    let [from, to] =
-        [&src, &dst].map(|buffer| opencl::Operand::new(buffer, &line, DType::U8).unwrap());
-    let refusal = opencl::copy(from, to, &Conversion::plain());
+    let [from, to] = [&src, &dst].map(|buffer| Operand::new(buffer, &line, DType::U8).unwrap());
+    let refusal = copy(from, to, &Conversion::plain());
     assert_eq!((refusal, dst.contents()), (Err(opencl::OpenClError::WriteOnly.into()), vec![7; 4]));
 }

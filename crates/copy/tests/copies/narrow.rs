@@ -2,12 +2,10 @@
 
 #![cfg(not(miri))]
 
-mod support;
-
+use crate::support::oracle;
 use restride_copy::dtype::{DType, Value};
 use restride_copy::layout::Layout;
 use restride_copy::{Conversion, RawDestination, RawSource, Tier, Tuning, copy_raw};
-use support::oracle;
 
 /// A format as its specification gives it, and not as the crate's own table does.
 struct Format {
@@ -44,7 +42,8 @@ fn formats() -> [Format; 8] {
 impl Format {
     /// The magnitude of a code, as if the format went on for ever.
     fn magnitude(&self, code: i32) -> f64 {
-        let (exponent, fraction) = (code >> self.mantissa, code % (1 << self.mantissa));
+        let exponent = code >> self.mantissa;
+        let fraction = code % (1 << self.mantissa);
         let is_normal = exponent > 0 || self.mantissa == 0;
         let significand = fraction + (i32::from(is_normal) << self.mantissa);
         f64::from(significand)
@@ -158,7 +157,8 @@ fn every_half_and_each_side_of_every_tie_rounds_once() {
                 });
                 let codes = convert(tier, src, from, format.dtype, &conversion);
                 for ((x, code), expected) in inputs.iter().zip(codes).zip(&expected) {
-                    let (actual, to) = (values[usize::from(code)], format.dtype);
+                    let actual = values[usize::from(code)];
+                    let to = format.dtype;
                     assert!(
                         is_same(actual, *expected),
                         "{from} {x:e} is {to} {actual:e}, not {expected:e}, on {tier} with {conversion:?}"

@@ -2,12 +2,10 @@
 
 #![cfg(not(miri))]
 
-mod support;
-
+use crate::support::oracle;
 use restride_copy::dtype::{DType, Kind, Value};
 use restride_copy::layout::{Layout, LayoutOps};
 use restride_copy::{Conversion, CopyError, RawDestination, RawSource, Tier, Tuning, copy_raw};
-use support::oracle;
 
 /// Powers of two, the ties of each float beside them, and their neighbours, with both signs.
 fn edges(dtype: DType) -> Vec<u8> {

@@ -2,14 +2,12 @@
 
 #![cfg(not(miri))]
 
-mod support;
-
+use crate::support::engines::{Engine, engines};
 use restride_copy::dtype::float8::{F8E4M3Fn, F8E8M0Fnu};
 use restride_copy::dtype::{Bool, DType, Element, Value};
 use restride_copy::layout::Layout;
 use restride_copy::view::View;
 use restride_copy::{Conversion, CopyError, Plan, RawDestination, RawSource, Rounding, join_raw};
-use support::engines::{Engine, engines};
 
 #[test]
 fn wide_integers_are_scaled_in_f64() {

@@ -1,13 +1,11 @@
 //! Random copies on every tier and tuning, against the oracle.
 
-mod support;
-
+use crate::support::check::{check_conversion, check_move, noise};
+use crate::support::{layouts, oracle, seeds};
 use fastrand::Rng;
 use restride_copy::dtype::DType;
 use restride_copy::layout::{Layout, LayoutOps, RepeatOps};
 use restride_copy::{Conversion, RawDestination, RawSource, copy_raw};
-use support::check::{check_conversion, check_move, noise};
-use support::{layouts, oracle, seeds};
 
 #[test]
 fn moves_of_every_width() {
@@ -132,7 +130,8 @@ fn overlapping_copies_read_the_source_first() {
     for seed in seeds(300) {
         let rng = &mut Rng::with_seed(seed);
         let (src, dst) = layouts::pair(rng, 3000);
-        let (from, to) = (DType::I16, [DType::I16, DType::I32, DType::U8][rng.usize(..3)]);
+        let from = DType::I16;
+        let to = [DType::I16, DType::I32, DType::U8][rng.usize(..3)];
         let shift = rng.usize(..9);
         let mut bytes = noise(rng, shift + (src.span().end * 2).max(dst.span().end * 4));
         let mut expected = bytes.clone();

@@ -1,14 +1,12 @@
 //! Inputs that break other libraries, on every tier.
 
-mod support;
-
 use std::mem::MaybeUninit;
 
+use crate::support::{oracle, tunings};
 use restride_copy::dtype::{Element, bf16, cast, f16};
 use restride_copy::layout::{Layout, LayoutOps, RepeatOps, s};
 use restride_copy::view::{SplitOps, View, ViewMut};
 use restride_copy::{Conversion, CopyError, CopyFrom, InitFrom, Plan, ToVec};
-use support::{oracle, tunings};
 
 type Result = std::result::Result<(), CopyError>;
 
@@ -109,11 +107,11 @@ fn empty_scalar_broadcast_and_narrowed_copies() -> Result {
 #[test]
 #[cfg_attr(miri, ignore = "Miri stops instead of failing an allocation")]
 fn huge_broadcasts_are_refused_at_once() -> Result {
-    for len in [1 << (usize::BITS - 2), 1 << (usize::BITS - 4)] {
+    for len in [1usize << (usize::BITS - 2), 1 << (usize::BITS - 4)] {
         let refused = View::scalar(&0.0).broadcast_to([len])?.to_vec();
         assert_eq!(refused, Err(CopyError::OutOfMemory { bytes: 8 * len as u128 }));
     }
-    let far = Layout::new([2], [1 << (usize::BITS - 2)], 0)?;
+    let far = Layout::new([2], [1usize << (usize::BITS - 2)], 0)?;
     assert!(matches!(
         Plan::<u32>::copy(&far, &Layout::row_major([2])?),
         Err(CopyError::TooLarge { .. })
@@ -155,7 +153,7 @@ fn a_checked_cast_names_the_first_change_and_writes_nothing() -> Result {
 
     fn keeps<S: Element, D: Element>(value: S) -> bool {
         let mut out = [D::default()];
-        ViewMut::new(&mut out, [])
+        ViewMut::new(&mut out, [0; 0])
             .unwrap()
             .convert_from(&View::scalar(&value), &Conversion::checked())
             .is_ok()
