@@ -99,6 +99,12 @@ pub enum Device {
 
 impl Device {
     /// The name of each device that this build finds, starting with `cpu`.
+    ///
+    /// ```
+    /// use restride_tensor::Device;
+    ///
+    /// assert_eq!(Device::names()[0], "cpu");
+    /// ```
     pub fn names() -> Vec<String> {
         let counts: &[(&str, usize)] = &[
             #[cfg(feature = "opencl")]
@@ -207,6 +213,12 @@ fn wait_for_managed(imported: &Imported) -> Result<()> {
 
 impl Error {
     /// Whether the host or a device had no room.
+    ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert!(Tensor::<f64>::zeros([isize::MAX]).unwrap_err().is_out_of_memory());
+    /// ```
     pub fn is_out_of_memory(&self) -> bool {
         match self {
             #[cfg(feature = "opencl")]

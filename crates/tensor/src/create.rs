@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use restride_dtype::{DType, Element, Kind, Nested, Scalar, Value, cast};
-use restride_layout::{Layout, RepeatOps};
+use restride_layout::{Integer, Layout, RepeatOps};
 use restride_storage::{Allocator, Buffer};
 use restride_view::View;
 
@@ -11,16 +11,15 @@ use crate::memory::{Home, Storage, byte_len};
 use crate::{Device, DynTensor, Error, Result, Tensor, TensorOps};
 
 /// The row-major layout of the scalars of `len` items that have this shape.
-fn layout_of<S: Nested>(shape: &[usize], len: usize) -> Result<Layout> {
+fn layout_of<S: Nested>(shape: &[impl Integer], len: usize) -> Result<Layout> {
     let items = Layout::row_major(shape)?;
     items.check_len(len)?;
     let each = S::lengths();
-    Ok(if each.is_empty() { items } else { Layout::row_major([shape, &each].concat())? })
+    Ok(if each.is_empty() { items } else { Layout::row_major([items.shape(), &each].concat())? })
 }
 
 impl DynTensor {
-    fn zeroed(shape: &[usize], dtype: DType, home: Home) -> Result<Self> {
-        let layout = Layout::row_major(shape)?;
+    fn zeroed(layout: Layout, dtype: DType, home: Home) -> Result<Self> {
         let len = byte_len(&layout, dtype)?;
         let storage = match home {
             Home::Host(allocator) => Storage::Host(Buffer::zeroed(len, allocator)?),
@@ -34,53 +33,113 @@ impl DynTensor {
     ///
     /// The other constructors of [`Tensor`] give a `DynTensor` through `into()`.
     ///
-    /// # Errors
-    /// If the shape is too large, or there is not enough memory.
-    pub fn zeros(shape: impl AsRef<[usize]>, dtype: DType) -> Result<Self> {
-        Self::zeroed(shape.as_ref(), dtype, Home::Host(None))
-    }
-
-    /// As [`zeros`](Self::zeros), from `allocator`. Copies of the tensor use it too.
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// assert_eq!(DynTensor::zeros([2], DType::Bf16)?.to_vec_as::<f32>()?, [0.0, 0.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the shape is too large, or there is not enough memory.
-    pub fn zeros_in(
-        shape: impl AsRef<[usize]>,
+    pub fn zeros<I: Integer>(shape: impl AsRef<[I]>, dtype: DType) -> Result<Self> {
+        Self::zeroed(Layout::row_major(shape)?, dtype, Home::Host(None))
+    }
+
+    /// A tensor of zero bytes from `allocator`, which copies of the tensor use too.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::storage::Pool;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// let pool = std::sync::Arc::new(Pool::new(1 << 20));
+    /// drop(DynTensor::zeros_in([1024], DType::F32, pool.clone())?);
+    /// assert_eq!(pool.idle_bytes(), 4096);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the shape is too large, or there is not enough memory.
+    pub fn zeros_in<I: Integer>(
+        shape: impl AsRef<[I]>,
         dtype: DType,
         allocator: Arc<dyn Allocator>,
     ) -> Result<Self> {
-        Self::zeroed(shape.as_ref(), dtype, Home::Host(Some(allocator)))
+        Self::zeroed(Layout::row_major(shape)?, dtype, Home::Host(Some(allocator)))
     }
 
-    /// As [`zeros`](Self::zeros), on `device`.
+    /// A tensor of zero bytes on `device`.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::{Device, DynTensor};
+    ///
+    /// let device: Device = "cpu".parse()?; // or "cuda", or "opencl"
+    /// assert_eq!(DynTensor::zeros_on([2], DType::F32, &device)?.device(), device);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the shape is too large, or the device has no room.
-    pub fn zeros_on(shape: impl AsRef<[usize]>, dtype: DType, device: &Device) -> Result<Self> {
-        Self::zeroed(shape.as_ref(), dtype, device.into())
+    pub fn zeros_on<I: Integer>(
+        shape: impl AsRef<[I]>,
+        dtype: DType,
+        device: &Device,
+    ) -> Result<Self> {
+        Self::zeroed(Layout::row_major(shape)?, dtype, device.into())
     }
 
     /// A tensor of ones.
     ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// assert_eq!(DynTensor::ones([2], DType::F16)?.to_vec_as::<u8>()?, [1, 1]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As for [`full`](Self::full).
-    pub fn ones(shape: impl AsRef<[usize]>, dtype: DType) -> Result<Self> {
+    pub fn ones<I: Integer>(shape: impl AsRef<[I]>, dtype: DType) -> Result<Self> {
         Self::full(shape, 1u8, dtype)
     }
 
     /// A tensor in which every element is `value`, converted by the plain rules.
     ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// assert_eq!(DynTensor::full([2], 2.5, DType::I32)?.to_vec_as::<i32>()?, [2, 2]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the shape is too large, there is not enough memory, or the rules forbid the conversion.
-    pub fn full(shape: impl AsRef<[usize]>, value: impl Scalar, dtype: DType) -> Result<Self> {
+    pub fn full<I: Integer>(
+        shape: impl AsRef<[I]>,
+        value: impl Scalar,
+        dtype: DType,
+    ) -> Result<Self> {
         View::scalar(&value).cast_to(dtype)?.broadcast_to(shape)?.to_tensor()
     }
 
-    /// As [`Tensor::from_vec`].
+    /// Adopts a `Vec` in row-major order, without copying. Items that are arrays add their axes.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// assert_eq!(DynTensor::from_vec(vec![1u16, 2], [2])?.dtype(), DType::U16);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// Unless `shape` has exactly as many items as the `Vec`.
-    pub fn from_vec<S: Nested>(vec: Vec<S>, shape: impl AsRef<[usize]>) -> Result<Self> {
+    pub fn from_vec<S: Nested, I: Integer>(vec: Vec<S>, shape: impl AsRef<[I]>) -> Result<Self> {
         Tensor::from_vec(vec, shape).map(Self::from)
     }
 }
@@ -90,11 +149,19 @@ impl<T: Element> Tensor<T> {
     ///
     /// Items that are arrays add their axes: `[u8; 3]`s in the shape `[h, w]` make `[h, w, 3]`.
     ///
+    /// ```
+    /// use restride_tensor::layout::LayoutOps;
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::from_vec(vec![[0u8; 3]; 6], [2, 3])?.shape(), [2, 3, 3]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Unless `shape` has exactly as many items as the `Vec`.
-    pub fn from_vec<S: Nested<Leaf: Scalar<Element = T>>>(
+    pub fn from_vec<S: Nested<Leaf: Scalar<Element = T>>, I: Integer>(
         vec: Vec<S>,
-        shape: impl AsRef<[usize]>,
+        shape: impl AsRef<[I]>,
     ) -> Result<Self> {
         let layout = layout_of::<S>(shape.as_ref(), vec.len())?;
         if size_of::<S>() == 0 {
@@ -111,11 +178,18 @@ impl<T: Element> Tensor<T> {
 
     /// Copies a slice in row-major order. Items that are arrays add their axes.
     ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::from_slice(&[1, 2, 3, 4], [2, 2])?[[1, 0]], 3);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Unless `shape` has exactly as many items as the slice, and there is memory for them.
-    pub fn from_slice<S: Nested<Leaf: Scalar<Element = T>>>(
+    pub fn from_slice<S: Nested<Leaf: Scalar<Element = T>>, I: Integer>(
         slice: &[S],
-        shape: impl AsRef<[usize]>,
+        shape: impl AsRef<[I]>,
     ) -> Result<Self> {
         View::with_layout(S::leaves(slice), layout_of::<S>(shape.as_ref(), slice.len())?)?
             .to_tensor()
@@ -123,18 +197,34 @@ impl<T: Element> Tensor<T> {
 
     /// Copies nested arrays, such as `[[1, 2], [3, 4]]`.
     ///
+    /// ```
+    /// use restride_tensor::layout::LayoutOps;
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::from_nested([[1, 2, 3], [4, 5, 6]])?.shape(), [2, 3]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is not enough memory.
     pub fn from_nested<N: Nested<Leaf: Scalar<Element = T>>>(nested: N) -> Result<Self> {
-        Self::from_slice(&[nested], [])
+        Self::from_slice(&[nested], [0; 0])
     }
 
     /// Calls `f` with each index, in row-major order.
     ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// let identity = Tensor::from_fn([2, 2], |index| index[0] == index[1])?;
+    /// assert_eq!(identity.to_vec()?, [true, false, false, true]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the shape is too large, or there is not enough memory.
-    pub fn from_fn<S: Scalar<Element = T>>(
-        shape: impl AsRef<[usize]>,
+    pub fn from_fn<S: Scalar<Element = T>, I: Integer>(
+        shape: impl AsRef<[I]>,
         mut f: impl FnMut(&[usize]) -> S,
     ) -> Result<Self> {
         let layout = Layout::row_major(shape)?;
@@ -143,37 +233,75 @@ impl<T: Element> Tensor<T> {
     }
 
     /// A tensor of rank 0.
+    ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::scalar(7u8).item()?, 7);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     pub fn scalar<S: Scalar<Element = T>>(value: S) -> Self {
-        Self::from_vec(vec![value], []).expect("rank 0 holds one element")
+        Self::from_vec(vec![value], [0; 0]).expect("rank 0 holds one element")
     }
 
     /// A tensor of zeros. Large ones cost nothing until they are touched.
     ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::<f32>::zeros([2])?.to_vec()?, [0.0, 0.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the shape is too large, or there is not enough memory.
-    pub fn zeros(shape: impl AsRef<[usize]>) -> Result<Self> {
+    pub fn zeros<I: Integer>(shape: impl AsRef<[I]>) -> Result<Self> {
         DynTensor::zeros(shape, T::DTYPE).map(Self::wrap_new)
     }
 
     /// A tensor of ones.
     ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::<u8>::ones([2])?.to_vec()?, [1, 1]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the shape is too large, there is not enough memory, or `T` is a float4 pair.
-    pub fn ones(shape: impl AsRef<[usize]>) -> Result<Self> {
+    pub fn ones<I: Integer>(shape: impl AsRef<[I]>) -> Result<Self> {
         DynTensor::ones(shape, T::DTYPE).map(Self::wrap_new)
     }
 
     /// A tensor in which every element is `value`.
     ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::full([2], 7u8)?.to_vec()?, [7, 7]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the shape is too large, or there is not enough memory.
-    pub fn full<S: Scalar<Element = T>>(shape: impl AsRef<[usize]>, value: S) -> Result<Self> {
+    pub fn full<S: Scalar<Element = T>, I: Integer>(
+        shape: impl AsRef<[I]>,
+        value: S,
+    ) -> Result<Self> {
         DynTensor::full(shape, value, T::DTYPE).map(Self::wrap_new)
     }
 
     /// `start`, `start + step`, and so on, up to but not including `stop`.
     ///
     /// Integers are exact. Floats are computed in `f64`, and rounded once.
+    ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::arange(5, 0, -2)?.to_vec()?, [5, 3, 1]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If `step` is 0, an argument is not a finite real number, or there is not enough memory.
@@ -203,10 +331,18 @@ impl<T: Element> Tensor<T> {
     ///
     /// They are computed in `f64`. As in NumPy, integers round down.
     ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::linspace(0.0, 1.0, 3)?.to_vec()?, [0.0, 0.5, 1.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If `T` is not a real type, or there is not enough memory.
     pub fn linspace(start: T, stop: T, len: usize) -> Result<Self> {
-        let (start, stop) = (cast::<T, f64>(start)?, cast::<T, f64>(stop)?);
+        let start = cast::<T, f64>(start)?;
+        let stop = cast::<T, f64>(stop)?;
         let step = (stop - start) / len.saturating_sub(1).max(1) as f64;
         let whole = !matches!(T::DTYPE.kind(), Kind::Float | Kind::Float8);
         Self::count(len, |i| {

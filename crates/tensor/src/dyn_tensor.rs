@@ -1,18 +1,18 @@
 use std::sync::Arc;
 
-use restride_copy::{Conversion, Encoding};
-use restride_dtype::{DType, Scalar};
-use restride_layout::{Layout, LayoutOps, LayoutSlot, Order, RepeatOps, RepeatSlot};
+use restride_copy::Encoding;
+use restride_dtype::DType;
+use restride_layout::{Layout, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
 use restride_storage::{Buffer, UninitBuffer};
-use restride_view::View;
 
 use crate::memory::{Home, Memory, Storage, byte_len};
-use crate::{Device, DynView, DynViewMut, Error, Result, TensorOps};
+use crate::{Device, DynView, DynViewMut, Error, Result};
 
 /// An owning tensor whose element type and device are run-time values.
 ///
 /// Clones and view operations share storage. A write copies it first if anything else can see it.
-/// View operations come from [`LayoutOps`] and [`RepeatOps`], and copies from [`TensorOps`].
+/// View operations come from [`LayoutOps`] and [`RepeatOps`], and copies from
+/// [`TensorOps`](crate::TensorOps).
 //
 // T1. The layout, counted from `shift`, lies inside the storage. L3 makes view operations keep this.
 // T2. Storage that is not shared is written only through the one tensor that holds it.
@@ -32,6 +32,17 @@ impl DynTensor {
     }
 
     /// Views a host buffer, which need not be aligned, through any layout.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::Layout;
+    /// use restride_tensor::storage::Buffer;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// let bytes = Buffer::from_owner(7u16.to_ne_bytes());
+    /// assert_eq!(DynTensor::from_buffer(bytes, Layout::row_major([1])?, DType::U16)?.item::<u16>()?, 7);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If an element would lie outside the buffer.
@@ -77,26 +88,6 @@ impl DynTensor {
         Ok(Self::new(storage, layout, dtype))
     }
 
-    /// A new contiguous tensor with the converted elements of `src`.
-    pub(crate) fn copy_of(
-        src: &DynView<'_>,
-        home: Home,
-        order: Order,
-        dtype: DType,
-        conversion: &Conversion,
-    ) -> Result<Self> {
-        // SAFETY: a copy writes every element of its destination.
-        unsafe {
-            Self::build(home, src.layout.packed(order), dtype, |mut dst| {
-                dst.convert_from(src, conversion)
-            })
-        }
-    }
-
-    fn duplicate(&self, home: Home, order: Order) -> Result<Self> {
-        Self::copy_of(&self.view(), home, order, self.dtype, &Conversion::plain())
-    }
-
     pub(crate) fn memory(&self) -> Memory<'_> {
         match &*self.storage {
             Storage::Host(buffer) => {
@@ -108,12 +99,27 @@ impl DynTensor {
     }
 
     /// The type of the elements.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::{DynTensor, Tensor};
+    ///
+    /// assert_eq!(DynTensor::from(Tensor::scalar(1.0f32)).dtype(), DType::F32);
+    /// ```
     #[inline]
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
     /// Where the elements live.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::{Device, DynTensor};
+    ///
+    /// assert_eq!(DynTensor::zeros([2], DType::U8)?.device(), Device::Cpu);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     pub fn device(&self) -> Device {
         self.memory().home().device()
     }
@@ -121,6 +127,16 @@ impl DynTensor {
     /// The address that the layout's offsets count from, on the host. It may be unaligned.
     ///
     /// Write through it only where [`write_through`](Self::write_through) would be allowed.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::LayoutOps;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// let tensor = DynTensor::zeros([2], DType::U8)?;
+    /// assert_eq!(tensor.clone().flip(0)?.base_ptr(), tensor.base_ptr());
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     pub fn base_ptr(&self) -> Option<*mut u8> {
         match self.memory() {
             Memory::Host { base, .. } => Some(base),
@@ -129,16 +145,45 @@ impl DynTensor {
     }
 
     /// Whether the storage may be written in place. If not, [`view_mut`](Self::view_mut) copies it.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::Layout;
+    /// use restride_tensor::storage::Buffer;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// let text = Buffer::from_owner("ab");
+    /// assert!(!DynTensor::from_buffer(text, Layout::row_major([2])?, DType::U8)?.is_writable());
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     pub fn is_writable(&self) -> bool {
         self.storage.is_writable()
     }
 
     /// Whether others may write the storage: it was imported, or [shared](Self::into_shared).
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// assert!(!DynTensor::zeros([2], DType::U8)?.is_shared());
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     pub fn is_shared(&self) -> bool {
         self.storage.is_shared()
     }
 
     /// Borrows the elements as the source of a copy.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::{LayoutOps, s};
+    /// use restride_tensor::{DynTensor, TensorOps};
+    ///
+    /// let matrix = DynTensor::ones([2, 3], DType::U8)?;
+    /// assert_eq!(matrix.view().slice(s![0])?.cast::<f32>()?.shape(), [3]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     #[inline]
     pub fn view(&self) -> DynView<'_> {
         DynView {
@@ -149,24 +194,20 @@ impl DynTensor {
         }
     }
 
-    /// Borrows the elements for writing.
-    ///
-    /// They are first copied to new row-major storage if anything else could see the write, if
-    /// they are read-only, or if the layout repeats them.
-    ///
-    /// # Errors
-    /// If that copy fails.
-    pub fn view_mut(&mut self) -> Result<DynViewMut<'_>> {
-        let exclusive = Arc::get_mut(&mut self.storage)
-            .is_some_and(|own| own.is_writable() && !own.is_shared());
-        if !exclusive || self.layout.may_overlap() {
-            *self = self.to_tensor()?;
-        }
-        Ok(DynViewMut(self.view()))
-    }
-
     /// Borrows the elements for writing in place, so that every tensor and framework that shares
     /// the storage sees the change. The source of a write may then overlap its destination.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// let tensor = DynTensor::zeros([2], DType::U8)?.into_shared()?;
+    /// let alias = tensor.clone();
+    /// // SAFETY: nothing borrows the elements, and no other thread has them.
+    /// unsafe { tensor.write_through() }?.fill(7)?;
+    /// assert_eq!(alias.to_vec_as::<u8>()?, [7, 7]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the storage is read-only, or the layout repeats elements.
@@ -183,62 +224,16 @@ impl DynTensor {
         Ok(DynViewMut(self.view()))
     }
 
-    /// Gives up copy on write for the storage, so that any number of writable exports can share it.
+    /// Views the bytes as another type. A change of size changes the length of the last axis.
     ///
-    /// It is copied first if another tensor holds it too. Read-only storage stays as it is.
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::LayoutOps;
+    /// use restride_tensor::DynTensor;
     ///
-    /// # Errors
-    /// If that copy fails.
-    pub fn into_shared(mut self) -> Result<Self> {
-        if self.is_shared() || !self.is_writable() {
-            return Ok(self);
-        }
-        match Arc::get_mut(&mut self.storage) {
-            Some(storage) => storage.share(),
-            None => return self.to_tensor()?.into_shared(),
-        }
-        Ok(self)
-    }
-
-    /// A contiguous tensor in this order. It shares the storage if that already is one.
-    ///
-    /// # Errors
-    /// If the copy fails.
-    pub fn to_contiguous(&self, order: Order) -> Result<Self> {
-        if self.is_contiguous(order) {
-            Ok(self.clone())
-        } else {
-            self.duplicate(self.memory().home(), order)
-        }
-    }
-
-    /// The tensor on `device`. It shares the storage if it is there already, and otherwise moves
-    /// only its own elements, into row-major order.
-    ///
-    /// # Errors
-    /// If the device has no room, or the transfer fails.
-    pub fn to(&self, device: &Device) -> Result<Self> {
-        if self.device() == *device {
-            Ok(self.clone())
-        } else {
-            self.duplicate(device.into(), Order::RowMajor)
-        }
-    }
-
-    /// A new row-major tensor of `dtype` on `device`, converted on its way there.
-    ///
-    /// # Errors
-    /// If the conversion is refused, the device has no room, or the transfer fails.
-    pub fn convert_on(
-        &self,
-        device: &Device,
-        dtype: DType,
-        conversion: &Conversion,
-    ) -> Result<Self> {
-        self.view().convert_on(device, dtype, conversion)
-    }
-
-    /// The same bytes as another type. A change of size changes the length of the last axis.
+    /// assert_eq!(DynTensor::zeros([2, 3], DType::F32)?.reinterpret(DType::U8)?.shape(), [2, 12]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Layout::reinterpreted`] says, or on a device if the elements would be misaligned.
@@ -251,49 +246,6 @@ impl DynTensor {
             );
         }
         Ok(Self { layout, dtype, shift: self.shift + shift, ..self })
-    }
-
-    /// The elements in row-major order, converted to `U`.
-    ///
-    /// # Errors
-    /// If there is not enough memory, or the rules forbid the pair of types.
-    pub fn to_vec_as<U: Scalar>(&self) -> Result<Vec<U>> {
-        match self.view().on_host() {
-            // SAFETY: T1.
-            Some(src) => Ok(unsafe { src.to_vec_as() }?),
-            None => self.to(&Device::Cpu)?.to_vec_as(),
-        }
-    }
-
-    /// The only element, converted to `U`.
-    ///
-    /// # Errors
-    /// Unless there is exactly one element, and the rules allow the pair of types.
-    pub fn item<U: Scalar>(&self) -> Result<U> {
-        let mut item = [U::Element::default()];
-        self.load(&mut item)?;
-        Ok(U::from_element(item[0]))
-    }
-
-    /// Stores a flat slice into the elements in row-major order, converting by the plain rules.
-    ///
-    /// # Errors
-    /// If the lengths differ, the rules forbid the pair of types, or copy on write fails.
-    pub fn store<U: Scalar>(&mut self, src: &[U]) -> Result<()> {
-        let (src, order) = (View::new(src, self.shape())?, Order::RowMajor);
-        let exclusive = Arc::get_mut(&mut self.storage).is_some();
-        if exclusive {
-            return self.view_mut()?.cast_from(&src);
-        }
-        // Every element is replaced, so there is no need to copy the old ones first.
-        *self = Self::copy_of(
-            &src.into(),
-            self.memory().home(),
-            order,
-            self.dtype,
-            &Conversion::plain(),
-        )?;
-        Ok(())
     }
 }
 

@@ -1,15 +1,13 @@
 //! Borrows of elements whose type and device are known only at run time.
 
-use restride_copy::{Conversion, Encoding, RawDestination, RawSource};
+use restride_copy::{Encoding, RawDestination, RawSource};
 use restride_dtype::{DType, Element, Scalar};
-use restride_layout::{Layout, LayoutError, LayoutOps, LayoutSlot, Order, RepeatOps, RepeatSlot};
+use restride_layout::{Layout, LayoutError, LayoutOps, LayoutSlot, RepeatOps, RepeatSlot};
 use restride_view::{View, ViewMut};
 
 use crate::backend::OnDevice;
-use crate::error::check_dtype;
 use crate::memory::Memory;
-use crate::transfer::transfer;
-use crate::{Device, DynTensor, Result, TensorOps};
+use crate::{Device, Result};
 
 /// One side of a copy, as an engine takes it.
 pub(crate) enum Side<'a, Raw> {
@@ -26,7 +24,7 @@ impl<Raw> Side<'_, Raw> {
     }
 }
 
-/// Any tensor or view, borrowed as the source of a copy. [`TensorOps::as_dyn`] makes one.
+/// Any tensor or view, borrowed as the source of a copy. [`as_dyn`](crate::TensorOps::as_dyn) makes one.
 //
 // Its elements are initialised and readable for `'a`, through raw pointers only: they may be
 // unaligned, or shared with a foreign writer.
@@ -75,6 +73,20 @@ impl<'a> DynView<'a> {
 
     /// Views the elements that `layout` places after `base`, on the host.
     ///
+    /// ```
+    /// use restride_tensor::copy::Encoding;
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::Layout;
+    /// use restride_tensor::{DynView, TensorOps};
+    ///
+    /// let data = [1u8, 2];
+    /// let line = Layout::row_major([2])?;
+    /// // SAFETY: the elements lie in `data`, which outlives the view.
+    /// let view = unsafe { DynView::from_raw_parts(data.as_ptr(), line, DType::U8, Encoding::NATIVE) };
+    /// assert_eq!(view.cast::<f32>()?.to_vec()?, [1.0, 2.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Safety
     /// For `'a`, all [bytes](Encoding::bytes) from the lowest element to the highest must be
     /// initialised, readable, and in one allocation with `base`. Others may write them.
@@ -112,20 +124,6 @@ impl DynView<'_> {
         self.memory.buffer().map_or(Device::Cpu, |buffer| buffer.device())
     }
 
-    /// A new row-major tensor of `dtype` on `device`, converted on its way there.
-    ///
-    /// # Errors
-    /// If the conversion is refused, the device has no room, or the transfer fails.
-    pub fn convert_on(
-        &self,
-        device: &Device,
-        dtype: DType,
-        conversion: &Conversion,
-    ) -> Result<DynTensor> {
-        let home = if self.device() == *device { self.memory.home() } else { device.into() };
-        DynTensor::copy_of(self, home, Order::RowMajor, dtype, conversion)
-    }
-
     /// The view with each broadcast axis cut to one index.
     pub(crate) fn without_repeats(&self) -> Result<Self> {
         let mut repeated = (0..self.rank()).filter(|&axis| self.strides()[axis] == 0);
@@ -142,22 +140,9 @@ impl DynView<'_> {
             let span = view.encoding.bytes(&view.layout, view.dtype.size());
             (space, base + span.start, base + span.end)
         };
-        let ((space, start, end), (other_space, other_start, other_end)) =
-            (locate(self), locate(other));
+        let (space, start, end) = locate(self);
+        let (other_space, other_start, other_end) = locate(other);
         space == other_space && start < other_end && other_start < end
-    }
-
-    /// A copy of the elements, if writing `dst` could change them.
-    pub(crate) fn copy_if_overlapping(&self, dst: &DynViewMut<'_>) -> Result<Option<DynTensor>> {
-        self.meets(&dst.0).then(|| self.to_tensor()).transpose()
-    }
-
-    /// The elements as `dtype`, in row-major order and little-endian, as files hold them.
-    #[cfg(any(feature = "safetensors", feature = "serde"))]
-    pub(crate) fn to_le_bytes(&self, dtype: DType) -> Result<crate::Tensor<u8>> {
-        const { assert!(cfg!(target_endian = "little"), "stored tensors are little-endian") };
-        let copy = self.convert_on(&Device::Cpu, dtype, &Conversion::plain())?;
-        copy.reshape([-1])?.reinterpret(DType::U8)?.try_into()
     }
 
     /// The elements for the engine of the place where they live.
@@ -181,7 +166,8 @@ impl DynView<'_> {
 
 impl<'a, T: Scalar> From<View<'a, T>> for DynView<'a> {
     fn from(view: View<'a, T>) -> Self {
-        let (base, gaps_readable) = (view.base_ptr().cast_mut().cast(), view.gaps_readable());
+        let base = view.base_ptr().cast_mut().cast();
+        let gaps_readable = view.gaps_readable();
         let memory = Memory::Host { base, gaps_readable, allocator: None };
         Self {
             memory,
@@ -221,7 +207,21 @@ impl RepeatOps for DynView<'_> {
 pub struct DynViewMut<'a>(pub(crate) DynView<'a>);
 
 impl<'a> DynViewMut<'a> {
-    /// As [`DynView::from_bytes`], for writing. The bytes between the elements are left alone.
+    /// Views bytes as elements to write, which need no alignment. The bytes between them are left
+    /// alone.
+    ///
+    /// ```
+    /// use restride_tensor::copy::{ByteOrder, Encoding};
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::Layout;
+    /// use restride_tensor::DynViewMut;
+    ///
+    /// let mut bytes = [0; 2];
+    /// let big_endian = Encoding::NATIVE.with_byte_order(ByteOrder::Big);
+    /// DynViewMut::from_bytes(&mut bytes, Layout::row_major([1])?, DType::U16, big_endian)?.fill(258)?;
+    /// assert_eq!(bytes, [1, 2]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If an element would lie outside the bytes, or two share one.
@@ -236,7 +236,21 @@ impl<'a> DynViewMut<'a> {
         unsafe { Self::from_raw_parts(bytes.as_mut_ptr(), layout, dtype, encoding) }
     }
 
-    /// As [`DynView::from_raw_parts`], for writing.
+    /// Views the elements that `layout` places after `base`, on the host, for writing.
+    ///
+    /// ```
+    /// use restride_tensor::copy::Encoding;
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::Layout;
+    /// use restride_tensor::DynViewMut;
+    ///
+    /// let mut data = [0u8; 2];
+    /// let line = Layout::row_major([2])?;
+    /// // SAFETY: the elements lie in `data`, which nothing else uses meanwhile.
+    /// unsafe { DynViewMut::from_raw_parts(data.as_mut_ptr(), line, DType::U8, Encoding::NATIVE) }?.fill(7)?;
+    /// assert_eq!(data, [7, 7]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If two elements share a byte.
@@ -285,42 +299,21 @@ impl DynViewMut<'_> {
     }
 
     /// Reborrows the view, so that it outlives an operation that consumes it.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::{LayoutOps, s};
+    /// use restride_tensor::DynTensor;
+    ///
+    /// let mut tensor = DynTensor::zeros([3], DType::U8)?;
+    /// let mut all = tensor.view_mut()?;
+    /// all.view_mut().slice(s![..1])?.fill(1)?;
+    /// all.slice(s![2..])?.fill(3)?;
+    /// assert_eq!(tensor.to_vec_as::<u8>()?, [1, 0, 3]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     pub fn view_mut(&mut self) -> DynViewMut<'_> {
         DynViewMut(self.0.clone())
-    }
-
-    /// Copies elements of the same type.
-    ///
-    /// # Errors
-    /// If the types differ, or `src` does not broadcast to this shape.
-    pub fn copy_from(&mut self, src: &impl TensorOps) -> Result<()> {
-        let src = src.as_dyn();
-        check_dtype(self.dtype(), src.dtype)?;
-        transfer(&src, self, &Conversion::plain())
-    }
-
-    /// Copies elements of any type, by the plain rules.
-    ///
-    /// # Errors
-    /// If the rules forbid the pair of types, or `src` does not broadcast to this shape.
-    pub fn cast_from(&mut self, src: &impl TensorOps) -> Result<()> {
-        self.convert_from(src, &Conversion::plain())
-    }
-
-    /// Copies elements of any type, as `conversion` says.
-    ///
-    /// # Errors
-    /// If the conversion is refused, or `src` does not broadcast to this shape.
-    pub fn convert_from(&mut self, src: &impl TensorOps, conversion: &Conversion) -> Result<()> {
-        transfer(&src.as_dyn(), self, conversion)
-    }
-
-    /// Sets every element to `value`, converted by the plain rules.
-    ///
-    /// # Errors
-    /// If the rules forbid the pair of types, or the device fails.
-    pub fn fill(&mut self, value: impl Scalar) -> Result<()> {
-        self.cast_from(&View::scalar(&value))
     }
 }
 

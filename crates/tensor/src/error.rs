@@ -60,9 +60,14 @@ pub enum Error {
     NotIndices { dtype: DType },
     #[error("axis {axis} is empty, so it has no edge to pad with")]
     NoEdge { axis: usize },
-    #[cfg(feature = "safetensors")]
     #[error("{}: {cause}", path.display())]
     File { path: std::path::PathBuf, cause: std::io::Error },
+    #[error("cancelled")]
+    Cancelled,
+    #[error("a budget of {budget} bytes is too small: to read and write one chunk takes {needed}")]
+    Budget { budget: usize, needed: usize },
+    #[error("cannot convert elements of {from} to {to}")]
+    Opaque { from: String, to: String },
     #[error("cannot count from {start} to {stop} in steps of {step}")]
     BadRange { start: String, stop: String, step: String },
 }

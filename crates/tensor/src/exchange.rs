@@ -49,6 +49,15 @@ impl DynTensor {
     /// Views an imported tensor without copying. The result [is shared](Self::is_shared), so it
     /// can be sliced, copied and exported again, and a safe write copies it first.
     ///
+    /// ```
+    /// use restride_tensor::dlpack::Imported;
+    /// use restride_tensor::{DynTensor, Tensor};
+    ///
+    /// let exported = Tensor::from_nested([1, 2])?.into_dlpack()?;
+    /// assert_eq!(DynTensor::from_dlpack(Imported::new(exported)?)?.to_vec_as::<i32>()?, [1, 2]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If restride cannot read its device or its element type.
     #[inline]
@@ -59,8 +68,10 @@ impl DynTensor {
             return Ok(Self::new(Storage::Device(buffer), layout, dtype));
         }
         backend::settle(&imported)?;
-        let (dtype, bytes) = (imported.dtype()?, imported.host_bytes()?);
-        let (layout, writable) = (imported.layout().clone(), imported.is_writable());
+        let dtype = imported.dtype()?;
+        let bytes = imported.host_bytes()?;
+        let layout = imported.layout().clone();
+        let writable = imported.is_writable();
         // SAFETY: `Imported` vouches for the bytes for as long as its owner lives.
         let buffer = unsafe {
             Buffer::from_raw_parts(bytes.cast(), bytes.len(), writable, imported.into_managed())
@@ -69,6 +80,15 @@ impl DynTensor {
     }
 
     /// Where the elements live, in DLPack's terms.
+    ///
+    /// ```
+    /// use restride_tensor::dlpack::abi::DLDevice;
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// assert_eq!(DynTensor::zeros([2], DType::U8)?.dlpack_device(), DLDevice::CPU);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     pub fn dlpack_device(&self) -> DLDevice {
         self.memory().buffer().map_or(DLDevice::CPU, |buffer| buffer.in_dlpack().1)
     }
@@ -78,6 +98,15 @@ impl DynTensor {
     /// As in [`into_shared`](Self::into_shared), it is copied only if another tensor would
     /// otherwise see the consumer's writes. On a device, this waits until the elements are ready.
     ///
+    /// ```
+    /// use restride_tensor::dlpack::Imported;
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// assert!(Imported::new(DynTensor::zeros([2], DType::U8)?.into_dlpack()?)?.is_writable());
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If that copy fails, or the device does.
     pub fn into_dlpack(self) -> Result<Managed> {
@@ -85,8 +114,8 @@ impl DynTensor {
         Export { read_only: !tensor.is_writable(), tensor, copied: false }.finish()
     }
 
-    /// As [`into_dlpack`](Self::into_dlpack), but on CUDA it is the consumer's stream that waits,
-    /// and not the host. Other devices have no streams.
+    /// Exports the tensor through DLPack for a consumer that names its CUDA stream. That stream
+    /// waits for queued work, and the host does not. Other devices have no streams.
     ///
     /// # Errors
     /// As for `into_dlpack`, or on CUDA if the stream is 0 or under -1.
@@ -103,6 +132,16 @@ impl DynTensor {
 
     /// Exports the tensor read-only, and never copies it.
     ///
+    /// ```
+    /// use restride_tensor::dlpack::Imported;
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// let tensor = DynTensor::zeros([2], DType::U8)?;
+    /// assert!(!Imported::new(tensor.to_dlpack_read_only()?)?.is_writable());
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device fails.
     pub fn to_dlpack_read_only(&self) -> Result<Managed> {
@@ -111,6 +150,17 @@ impl DynTensor {
 
     /// Exports a row-major copy, flagged as one, on the host or on the tensor's own device. On the
     /// host it is 64-byte aligned.
+    ///
+    /// ```
+    /// use restride_tensor::dlpack::Imported;
+    /// use restride_tensor::dlpack::abi::DLDevice;
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::DynTensor;
+    ///
+    /// let tensor = DynTensor::zeros([2], DType::U8)?;
+    /// assert!(Imported::new(tensor.to_dlpack_copy(DLDevice::CPU)?)?.is_copied());
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If `device` is any other, or the copy fails.
@@ -125,7 +175,17 @@ impl DynTensor {
 }
 
 impl<T> Tensor<T> {
-    /// As [`DynTensor::into_dlpack`].
+    /// Exports the tensor for writing. It is copied first only if another tensor holds its storage.
+    ///
+    /// ```
+    /// use restride_tensor::dlpack::Imported;
+    /// use restride_tensor::layout::LayoutOps;
+    /// use restride_tensor::Tensor;
+    ///
+    /// let exported = Tensor::from_nested([[1, 2], [3, 4]])?.transpose().into_dlpack()?;
+    /// assert_eq!(Imported::new(exported)?.layout().strides(), [1, 2]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the storage must be copied, and that fails.

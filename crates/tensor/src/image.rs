@@ -24,7 +24,8 @@ impl<T: Element<Native = T>, P: Pixel<Subpixel = T>> TryFrom<Tensor<T>> for Imag
 
     /// Goes through [`Tensor::into_vec`]. Fails unless the pixel's channels are the last of three axes.
     fn try_from(tensor: Tensor<T>) -> Result<Self> {
-        let (shape, strides) = (tensor.shape().to_vec(), tensor.strides().to_vec());
+        let shape = tensor.shape().to_vec();
+        let strides = tensor.strides().to_vec();
         let size = match shape[..] {
             [height, width, channels] if channels == usize::from(P::CHANNEL_COUNT) => {
                 u32::try_from(width).ok().zip(u32::try_from(height).ok())

@@ -9,7 +9,7 @@ use restride_layout::{Integer, Layout, LayoutOps};
 use crate::error::{check_dtype, check_part, check_shape};
 use crate::ops::build_like;
 use crate::parts::{may_fail_midway, write_parts};
-use crate::{DynTensor, DynViewMut, Error, Result, TensorOps};
+use crate::{Destination, DynTensor, DynViewMut, Error, Result, Target, TensorOps};
 
 /// Parts that agree on every axis but one, and the shape that they make.
 #[derive(Debug)]
@@ -106,8 +106,8 @@ impl<'a, S: TensorOps> Join<'a, S> {
     /// # Errors
     /// As those say.
     pub fn build_as(&self, dtype: DType, conversion: &Conversion) -> Result<DynTensor> {
-        let (home, layout) =
-            (self.parts[0].as_dyn().memory.home(), Layout::row_major(&self.shape)?);
+        let home = self.parts[0].as_dyn().memory.home();
+        let layout = Layout::row_major(&self.shape)?;
         // SAFETY: the parts cover the result.
         unsafe {
             DynTensor::build(home, layout, dtype, |dst| {
@@ -119,38 +119,76 @@ impl<'a, S: TensorOps> Join<'a, S> {
 
 /// Joins tensors of one type along an existing axis. The result lives where the first does.
 ///
+/// ```
+/// use restride_tensor::{Tensor, concatenate};
+///
+/// let parts = [Tensor::from_nested([[1], [4]])?, Tensor::from_nested([[2, 3], [5, 6]])?];
+/// assert_eq!(concatenate(&parts, 1)?.to_vec()?, [1, 2, 3, 4, 5, 6]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
+///
 /// # Errors
 /// If there are none, their types or their other axes differ, or there is not enough memory.
 pub fn concatenate<S: TensorOps>(parts: &[S], axis: impl Integer) -> Result<S::Owned> {
     Join::new(parts, axis, false)?.build()
 }
 
-/// As [`concatenate`], converting each part to `dtype` by the plain rules as it is written.
+/// Joins tensors of any types along an existing axis, converting each to a [`Target`] as it is written.
+///
+/// ```
+/// use restride_tensor::dtype::DType;
+/// use restride_tensor::{DynTensor, concatenate_to};
+///
+/// let parts = [DynTensor::ones([1], DType::U8)?, DynTensor::full([1], 0.5, DType::F16)?];
+/// assert_eq!(concatenate_to(&parts, 0, DType::F32)?.to_vec_as::<f32>()?, [1.0, 0.5]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
-/// If there are no parts, their other axes differ, the rules forbid a pair of types, or there is
+/// If there are no parts, their other axes differ, the conversion is refused, or there is
 /// not enough memory.
-pub fn concatenate_to(
+pub fn concatenate_to<'a>(
     parts: &[impl TensorOps],
     axis: impl Integer,
-    dtype: DType,
+    target: impl Into<Target<'a>>,
 ) -> Result<DynTensor> {
-    Join::new(parts, axis, false)?.build_as(dtype, &Conversion::plain())
+    let Target { dtype, conversion } = target.into();
+    Join::new(parts, axis, false)?.build_as(dtype, conversion)
 }
 
-/// As [`concatenate`], into `dst`, converting each part by the plain rules.
+/// Joins tensors of any types along an existing axis, into a [`Destination`].
+///
+/// ```
+/// use restride_tensor::view::{View, ViewMut};
+/// use restride_tensor::concatenate_into;
+///
+/// let parts = [View::new(&[1, 2], [2])?, View::new(&[3], [1])?];
+/// let mut out = [0; 3];
+/// concatenate_into(ViewMut::new(&mut out, [3])?, &parts, 0)?;
+/// assert_eq!(out, [1, 2, 3]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
-/// If there are no parts, the shapes do not fit, or the rules forbid a pair of types.
+/// If there are no parts, the shapes do not fit, or the conversion is refused.
 pub fn concatenate_into<'a>(
-    dst: impl Into<DynViewMut<'a>>,
+    dst: impl Into<Destination<'a>>,
     parts: &[impl TensorOps],
     axis: impl Integer,
 ) -> Result<()> {
-    Join::new(parts, axis, false)?.write_into(dst.into(), &Conversion::plain())
+    let Destination { view, conversion } = dst.into();
+    Join::new(parts, axis, false)?.write_into(view, conversion)
 }
 
 /// Joins tensors of one type and shape along a new axis. The result lives where the first does.
+///
+/// ```
+/// use restride_tensor::{Tensor, stack};
+///
+/// let planes = [Tensor::from_nested([1, 2])?, Tensor::from_nested([10, 20])?];
+/// assert_eq!(stack(&planes, -1)?.to_vec()?, [1, 10, 2, 20]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// If there are none, their types or shapes differ, or there is not enough memory.
@@ -158,23 +196,51 @@ pub fn stack<S: TensorOps>(parts: &[S], axis: impl Integer) -> Result<S::Owned> 
     Join::new(parts, axis, true)?.build()
 }
 
-/// As [`stack`], converting each part to `dtype` by the plain rules as it is written.
+/// Joins tensors of one shape along a new axis, converting each to a [`Target`] as it is written.
+///
+/// ```
+/// use restride_tensor::copy::Conversion;
+/// use restride_tensor::dtype::DType;
+/// use restride_tensor::{Tensor, stack_to};
+///
+/// let frames = vec![Tensor::full([2], 51u8)?; 3];
+/// let batch = stack_to(&frames, 0, (DType::F64, &Conversion::affine(1.0 / 255.0, 0)))?;
+/// assert_eq!(batch.to_vec_as::<f64>()?, [0.2; 6]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
-/// If there are no parts, their shapes differ, the rules forbid a pair of types, or there is not
+/// If there are no parts, their shapes differ, the conversion is refused, or there is not
 /// enough memory.
-pub fn stack_to(parts: &[impl TensorOps], axis: impl Integer, dtype: DType) -> Result<DynTensor> {
-    Join::new(parts, axis, true)?.build_as(dtype, &Conversion::plain())
+pub fn stack_to<'a>(
+    parts: &[impl TensorOps],
+    axis: impl Integer,
+    target: impl Into<Target<'a>>,
+) -> Result<DynTensor> {
+    let Target { dtype, conversion } = target.into();
+    Join::new(parts, axis, true)?.build_as(dtype, conversion)
 }
 
-/// As [`stack`], into `dst`, converting each part by the plain rules.
+/// Joins tensors of one shape along a new axis, into a [`Destination`].
+///
+/// ```
+/// use restride_tensor::view::{View, ViewMut};
+/// use restride_tensor::stack_into;
+///
+/// let channels = [View::new(&[1, 2], [2])?, View::new(&[10, 20], [2])?];
+/// let mut stereo = [0i16; 4];
+/// stack_into(ViewMut::new(&mut stereo, [2, 2])?, &channels, 1)?;
+/// assert_eq!(stereo, [1, 10, 2, 20]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
-/// If there are no parts, the shapes do not fit, or the rules forbid a pair of types.
+/// If there are no parts, the shapes do not fit, or the conversion is refused.
 pub fn stack_into<'a>(
-    dst: impl Into<DynViewMut<'a>>,
+    dst: impl Into<Destination<'a>>,
     parts: &[impl TensorOps],
     axis: impl Integer,
 ) -> Result<()> {
-    Join::new(parts, axis, true)?.write_into(dst.into(), &Conversion::plain())
+    let Destination { view, conversion } = dst.into();
+    Join::new(parts, axis, true)?.write_into(view, conversion)
 }

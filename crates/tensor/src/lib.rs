@@ -2,10 +2,12 @@
 
 mod backend;
 mod create;
+mod dyn_copies;
 mod dyn_tensor;
 mod dyn_view;
 mod error;
 mod exchange;
+mod forms;
 #[cfg(feature = "image")]
 mod image;
 mod indices;
@@ -15,17 +17,19 @@ mod memory;
 mod ndarray;
 mod ops;
 mod pad;
+mod pad_mode;
 mod parts;
 mod placement;
 mod print;
 #[cfg(feature = "pyo3")]
-mod python;
+pub mod python;
+#[cfg(feature = "pyo3")]
+mod python_array;
+mod quantization;
 mod quantize;
 mod ragged;
 mod rearrange;
 mod repeat;
-#[cfg(feature = "safetensors")]
-pub mod safetensors;
 mod select;
 #[cfg(feature = "serde")]
 mod serde;
@@ -37,10 +41,13 @@ pub use backend::Device;
 pub use dyn_tensor::DynTensor;
 pub use dyn_view::{DynView, DynViewMut};
 pub use error::Error;
+pub use forms::{Destination, Target};
 pub use indices::AsIndices;
 pub use join::{concatenate, concatenate_into, concatenate_to, stack, stack_into, stack_to};
 pub use ops::TensorOps;
-pub use pad::{PadMode, pad, pad_into};
+pub use pad::{pad, pad_into, pad_to};
+pub use pad_mode::PadMode;
+pub use quantization::{Quantization, Quantized};
 pub use quantize::{dequantize, dequantize_into, quantize, quantize_into};
 pub use rearrange::{OneOrList, rearrange, rearrange_into, rearrange_to};
 pub use repeat::{repeat, repeat_into, roll, roll_into, tile, tile_into};
@@ -51,15 +58,15 @@ pub use restride_layout as layout;
 pub use restride_storage as storage;
 pub use restride_storage::release_memory;
 pub use restride_view as view;
-pub use select::{put_along_axis, take_along_axis, take_along_axis_into};
-pub use take::{clip_indices, take, take_into, wrap_indices};
+pub use select::{put_along_axis, take_along_axis, take_along_axis_into, take_along_axis_to};
+pub use take::{clip_indices, take, take_into, take_to, wrap_indices};
 pub use tensor::Tensor;
 
 /// For the Python module, which must know a result's shape before a framework can allocate it.
 #[doc(hidden)]
 pub mod shapes {
     pub use crate::join::Join;
-    pub use crate::pad::{pad_converting, pad_to, padded_shape};
+    pub use crate::pad::{pad_in_order, padded_shape};
     pub use crate::placement::borrow_factors;
     pub use crate::rearrange::Rearranging;
     pub use crate::repeat::{repeated_shape, tiled_shape};

@@ -1,19 +1,43 @@
-//! Owned arrays to and from `ndarray`. Views convert in `restride-view`.
+//! The arrays of `ndarray` as sources, and owned ones to and from tensors. Views convert in `restride-view`.
 
-use ::ndarray::{Array, Dimension, IxDyn, ShapeBuilder};
+use ::ndarray::{Array, ArrayBase, ArrayRef, Data, Dimension, IxDyn, ShapeBuilder};
 use restride_dtype::{Element, Scalar};
 use restride_layout::{Layout, LayoutError, LayoutOps, Order};
+use restride_view::AsView;
 
-use crate::{Error, Result, Tensor};
+use crate::ops::Sealed;
+use crate::{DynView, Error, Result, Tensor, TensorOps};
+
+impl<T, D> Sealed for ArrayRef<T, D> {}
+
+impl<T: Scalar, D: Dimension> TensorOps for ArrayRef<T, D> {
+    type Owned = Tensor<T::Element>;
+
+    fn as_dyn(&self) -> DynView<'_> {
+        self.as_view().into()
+    }
+}
+
+impl<S: Data, D> Sealed for ArrayBase<S, D> {}
+
+impl<S: Data<Elem: Scalar>, D: Dimension> TensorOps for ArrayBase<S, D> {
+    type Owned = Tensor<<S::Elem as Scalar>::Element>;
+
+    fn as_dyn(&self) -> DynView<'_> {
+        self.as_view().into()
+    }
+}
 
 impl<S: Scalar, D: Dimension> TryFrom<Array<S, D>> for Tensor<S::Element> {
     type Error = Error;
 
     /// Adopts the array's `Vec`, with any strides. Fails only beyond 64 axes.
     fn try_from(array: Array<S, D>) -> Result<Self> {
-        let (shape, strides) = (array.shape().to_vec(), array.strides().to_vec());
+        let shape = array.shape().to_vec();
+        let strides = array.strides().to_vec();
         let (vec, offset) = array.into_raw_vec_and_offset();
-        let (layout, len) = (Layout::new(shape, strides, offset.unwrap_or(0))?, vec.len());
+        let layout = Layout::new(shape, strides, offset.unwrap_or(0))?;
+        let len = vec.len();
         layout.check_fits(len)?;
         let mut tensor = Self::from_vec(vec, [len])?;
         tensor.0.layout = layout;

@@ -1,4 +1,4 @@
-//! Copies out of any tensor or view, written once.
+//! Copies whose source is any tensor or view, written once.
 
 use std::sync::Arc;
 
@@ -8,7 +8,9 @@ use restride_layout::{Layout, LayoutOps, Order};
 use restride_storage::Allocator;
 use restride_view::{View, ViewMut};
 
+use crate::error::check_dtype;
 use crate::memory::Home;
+use crate::transfer::transfer;
 use crate::{DynTensor, DynView, DynViewMut, Result, Tensor};
 
 pub trait Sealed {}
@@ -41,9 +43,27 @@ pub trait TensorOps: Sealed {
     type Owned: Owned;
 
     /// Borrows the elements with their type erased.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::view::View;
+    /// use restride_tensor::TensorOps;
+    ///
+    /// assert_eq!(View::scalar(&1.0f32).as_dyn().dtype(), DType::F32);
+    /// ```
     fn as_dyn(&self) -> DynView<'_>;
 
     /// Copies the elements into a new tensor.
+    ///
+    /// ```
+    /// use restride_tensor::layout::LayoutOps;
+    /// use restride_tensor::view::View;
+    /// use restride_tensor::TensorOps;
+    ///
+    /// let columns = View::new(&[1, 2, 3, 4], [2, 2])?.transpose().to_tensor()?;
+    /// assert_eq!(columns.as_slice(), Some(&[1, 3, 2, 4][..]));
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory.
@@ -54,13 +74,32 @@ pub trait TensorOps: Sealed {
 
     /// Copies the elements into a new tensor on the host, from `allocator`.
     ///
+    /// ```
+    /// use restride_tensor::storage::Pool;
+    /// use restride_tensor::view::View;
+    /// use restride_tensor::TensorOps;
+    ///
+    /// let pool = std::sync::Arc::new(Pool::new(1 << 20));
+    /// drop(View::new(&[0u8; 4096], [4096])?.to_tensor_in(pool.clone())?);
+    /// assert_eq!(pool.idle_bytes(), 4096);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is not enough memory.
     fn to_tensor_in(&self, allocator: Arc<dyn Allocator>) -> Result<Self::Owned> {
         duplicate(&self.as_dyn(), Home::Host(Some(allocator)))
     }
 
-    /// Converts the elements by the plain rules, into a new tensor on the host.
+    /// Converts the elements by the [plain rules](Conversion::plain), into a new tensor on the
+    /// host.
+    ///
+    /// ```
+    /// use restride_tensor::{Tensor, TensorOps};
+    ///
+    /// assert_eq!(Tensor::from_nested([1.9, -1.0])?.cast::<u8>()?.to_vec()?, [1, 0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory, or the rules forbid the pair of types.
@@ -70,6 +109,15 @@ pub trait TensorOps: Sealed {
 
     /// Converts the elements as `conversion` says, into a new tensor on the host.
     ///
+    /// ```
+    /// use restride_tensor::copy::Conversion;
+    /// use restride_tensor::{Tensor, TensorOps};
+    ///
+    /// let bytes: Tensor<u8> = Tensor::from_nested([0.0, 0.5])?.convert(&Conversion::affine(255, 0))?;
+    /// assert_eq!(bytes.to_vec()?, [0, 128]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is not enough memory, or the conversion is refused.
     fn convert<U: Element>(&self, conversion: &Conversion) -> Result<Tensor<U>> {
@@ -78,7 +126,16 @@ pub trait TensorOps: Sealed {
         DynTensor::copy_of(&src, home, Order::RowMajor, U::DTYPE, conversion).map(Tensor::wrap_new)
     }
 
-    /// As [`cast`](Self::cast), to a type chosen at run time, and on the source's device.
+    /// Converts the elements by the [plain rules](Conversion::plain) to a type that is chosen at
+    /// run time, on the source's device.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::{Tensor, TensorOps};
+    ///
+    /// assert_eq!(Tensor::scalar(1.0).cast_to("bfloat16".parse()?)?.dtype(), DType::Bf16);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory, or the rules forbid the pair of types.
@@ -86,7 +143,16 @@ pub trait TensorOps: Sealed {
         self.convert_to(dtype, &Conversion::plain())
     }
 
-    /// As [`convert`](Self::convert), to a type chosen at run time, and on the source's device.
+    /// Converts the elements as `conversion` says to a type that is chosen at run time, on the
+    /// source's device.
+    ///
+    /// ```
+    /// use restride_tensor::copy::Conversion;
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::{Tensor, TensorOps};
+    ///
+    /// assert!(Tensor::scalar(300).convert_to(DType::U8, &Conversion::checked()).is_err());
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory, or the conversion is refused.
@@ -97,11 +163,22 @@ pub trait TensorOps: Sealed {
 
     /// Loads the elements into a flat slice in row-major order, converting by the plain rules.
     ///
+    /// ```
+    /// use restride_tensor::layout::LayoutOps;
+    /// use restride_tensor::{Tensor, TensorOps};
+    ///
+    /// let mut flat = [0.0f32; 4];
+    /// Tensor::from_nested([[1, 2], [3, 4]])?.transpose().load(&mut flat)?;
+    /// assert_eq!(flat, [1.0, 3.0, 2.0, 4.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the lengths differ, or the rules forbid the pair of types.
     fn load<U: Scalar>(&self, dst: &mut [U]) -> Result<()> {
         let src = self.as_dyn();
-        let (len, mut dst) = (dst.len(), ViewMut::new(dst, src.shape())?);
+        let len = dst.len();
+        let mut dst = ViewMut::new(dst, src.shape())?;
         if std::any::TypeId::of::<U>() != std::any::TypeId::of::<U::Element>() {
             // Not every byte is a `bool`, so those go through the typed engine.
             return Ok(dst.cast_from(&src.cast::<U::Element>()?.view())?);
@@ -110,6 +187,97 @@ pub trait TensorOps: Sealed {
         let elements =
             unsafe { std::slice::from_raw_parts_mut(dst.base_mut_ptr().cast::<U::Element>(), len) };
         DynViewMut::from(ViewMut::new(elements, src.shape())?).cast_from(&src)
+    }
+}
+
+impl DynViewMut<'_> {
+    /// Copies elements of the same type.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::{DynTensor, Tensor};
+    ///
+    /// let mut matrix = DynTensor::zeros([2, 2], DType::U8)?;
+    /// matrix.view_mut()?.copy_from(&Tensor::from_nested([1u8, 2])?)?;
+    /// assert_eq!(matrix.to_vec_as::<u8>()?, [1, 2, 1, 2]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the types differ, or `src` does not broadcast to this shape.
+    pub fn copy_from(&mut self, src: &impl TensorOps) -> Result<()> {
+        let src = src.as_dyn();
+        check_dtype(self.dtype(), src.dtype)?;
+        transfer(&src, self, &Conversion::plain())
+    }
+
+    /// Copies elements of any type, by the [plain rules](Conversion::plain).
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::{DynTensor, Tensor};
+    ///
+    /// let mut halves = DynTensor::zeros([2], DType::F16)?;
+    /// halves.view_mut()?.cast_from(&Tensor::from_nested([1u8, 2])?)?;
+    /// assert_eq!(halves.to_vec_as::<f32>()?, [1.0, 2.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the rules forbid the pair of types, or `src` does not broadcast to this shape.
+    pub fn cast_from(&mut self, src: &impl TensorOps) -> Result<()> {
+        self.convert_from(src, &Conversion::plain())
+    }
+
+    /// Copies elements of any type, as `conversion` says.
+    ///
+    /// ```
+    /// use restride_tensor::copy::Conversion;
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::{DynTensor, Tensor};
+    ///
+    /// let mut halves = DynTensor::zeros([2], DType::F16)?;
+    /// halves.view_mut()?.convert_from(&Tensor::from_nested([1u8, 2])?, &Conversion::affine(0.5, 0))?;
+    /// assert_eq!(halves.to_vec_as::<f32>()?, [0.5, 1.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the conversion is refused, or `src` does not broadcast to this shape.
+    pub fn convert_from(&mut self, src: &impl TensorOps, conversion: &Conversion) -> Result<()> {
+        transfer(&src.as_dyn(), self, conversion)
+    }
+
+    /// Sets every element to `value`, converted by the plain rules.
+    ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::layout::{LayoutOps, s};
+    /// use restride_tensor::DynTensor;
+    ///
+    /// let mut line = DynTensor::zeros([3], DType::F16)?;
+    /// line.view_mut()?.slice(s![1..])?.fill(7)?;
+    /// assert_eq!(line.to_vec_as::<u8>()?, [0, 7, 7]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the rules forbid the pair of types, or the device fails.
+    pub fn fill(&mut self, value: impl Scalar) -> Result<()> {
+        self.cast_from(&View::scalar(&value))
+    }
+}
+
+impl DynView<'_> {
+    /// The elements as `dtype`, in row-major order and little-endian, as files hold them.
+    ///
+    /// # Errors
+    /// If there is not enough memory, or the rules forbid the pair of types.
+    #[cfg(target_endian = "little")]
+    #[doc(hidden)]
+    pub fn to_le_bytes(&self, dtype: DType) -> Result<Tensor<u8>> {
+        let copy = self.convert_on(&crate::Device::Cpu, dtype, &Conversion::plain())?;
+        copy.reshape([-1])?.reinterpret(DType::U8)?.try_into()
     }
 }
 
@@ -200,9 +368,19 @@ impl<T: Scalar> TensorOps for ViewMut<'_, T> {
     }
 }
 
-impl<S: Sealed> Sealed for &S {}
+impl<S: Sealed + ?Sized> Sealed for &mut S {}
 
-impl<S: TensorOps> TensorOps for &S {
+impl<S: TensorOps + ?Sized> TensorOps for &mut S {
+    type Owned = S::Owned;
+
+    fn as_dyn(&self) -> DynView<'_> {
+        S::as_dyn(self)
+    }
+}
+
+impl<S: Sealed + ?Sized> Sealed for &S {}
+
+impl<S: TensorOps + ?Sized> TensorOps for &S {
     type Owned = S::Owned;
 
     fn as_dyn(&self) -> DynView<'_> {

@@ -16,14 +16,23 @@ impl Visitor for Print<'_, '_> {
         let Self(view, f) = self;
         view.layout.fmt_elements(f, |offset| {
             let mut element = [T::default()];
-            let read = Layout::new([], [], offset)
+            let read = Layout::new([0; 0], [0; 0], offset)
                 .ok()
                 .and_then(|layout| DynView { layout, ..*view }.load(&mut element).ok());
-            // A device that fails shows as such, since printing has no errors of its own.
-            fmt::from_fn(move |f| {
-                if read.is_some() { Display::fmt(&element[0], f) } else { f.write_str("?") }
-            })
+            Shown(read.map(|()| element[0]))
         })
+    }
+}
+
+/// An element, or a question mark if its device has failed, since printing has no errors of its own.
+struct Shown<T>(Option<T>);
+
+impl<T: Display> Display for Shown<T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(element) => element.fmt(f),
+            None => f.write_str("?"),
+        }
     }
 }
 

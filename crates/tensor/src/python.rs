@@ -1,4 +1,7 @@
 //! Tensors as the arguments and results of a `#[pyfunction]`, and errors as NumPy's exceptions.
+//!
+//! An [`Array`] is the caller's own memory, and gives results in the caller's type. A [`Tensor<T>`]
+//! argument is a copy, which Rust can borrow freely.
 
 use pyo3::exceptions::{
     PyBufferError, PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError,
@@ -11,6 +14,7 @@ use restride_dlpack::python::{Exporter, ImportOptions, Producer, import};
 use restride_dtype::Element;
 use restride_layout::LayoutError;
 
+pub use crate::python_array::Array;
 use crate::{DynTensor, Error, Tensor};
 
 impl From<Error> for PyErr {
@@ -25,12 +29,15 @@ impl From<Error> for PyErr {
             ) => PyIndexError::new_err,
             Error::NotIndices { .. } => PyIndexError::new_err,
             Error::DType(_)
+            | Error::Opaque { .. }
             | Error::DTypeMismatch { .. }
             | Error::Copy(
                 CopyError::NotScalable { .. }
                 | CopyError::NoRange { .. }
                 | CopyError::NotQuantized { .. }
                 | CopyError::NotScales { .. }
+                | CopyError::PowerScales
+                | CopyError::NoZeroPoints { .. }
                 | CopyError::IntegerScales { .. },
             ) => PyTypeError::new_err,
             error if error.is_out_of_memory() => PyMemoryError::new_err,

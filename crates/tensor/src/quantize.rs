@@ -1,19 +1,19 @@
-//! Block scaling: narrow values, and a scale for each block of them.
+//! Block scaling in one call, for values that need only a scale for each block.
 
-use restride_copy::{Blocks, dequantize_raw, quantize_raw};
 use restride_dtype::DType;
-use restride_layout::{Layout, LayoutOps};
 
-use crate::dyn_view::Side;
-use crate::error::check_shape;
-use crate::placement::on_device_of;
-use crate::{DynTensor, DynView, DynViewMut, Error, Result, TensorOps};
+use crate::{DynTensor, DynViewMut, Quantization, Quantized, Result, TensorOps};
+
+fn with_block(dtype: DType, block: Option<&[usize]>) -> Quantization {
+    let whole = Quantization::new(dtype);
+    block.into_iter().fold(whole, Quantization::with_block)
+}
 
 /// Gives each block of `src` a scale, and stores its values divided by that. The result is the
 /// values and the scales, row-major, where `src` lives.
 ///
-/// `dtype` is a float8 type, `int8` or `float4_e2m1fn_x2`, and `scale_dtype` is `float32` or
-/// `float8_e8m0fnu`. [`Blocks::new`] explains `block`, and [`quantize_raw`] has the rules.
+/// `dtype` is a float8 type, `int8` or `float4_e2m1fn_x2`. `block` gives the last axes, and `None` is
+/// the whole tensor. [`Quantization`] has the rules, and adds int4, zero points and a global scale.
 ///
 /// ```
 /// use restride_tensor::dtype::DType;
@@ -36,23 +36,23 @@ pub fn quantize(
     block: Option<&[usize]>,
     scale_dtype: DType,
 ) -> Result<(DynTensor, DynTensor)> {
-    let src = src.as_dyn();
-    let blocks = Blocks::new(src.shape(), dtype, block)?;
-    let [stored, grid] = [blocks.stored_shape(), blocks.scales_shape()].map(Layout::row_major);
-    let mut scales = None;
-    // SAFETY: quantising writes every value and every scale, if it succeeds.
-    let values = unsafe {
-        DynTensor::build(src.memory.home(), stored?, dtype, |values| {
-            let made = DynTensor::build(src.memory.home(), grid?, scale_dtype, |scales| {
-                write_quantized(&blocks, &src, &values, &scales)
-            });
-            made.map(|made| scales = Some(made))
-        })
-    }?;
-    Ok((values, scales.expect("the scales were made with the values")))
+    let made = with_block(dtype, block).with_scale_dtype(scale_dtype).quantize(src)?;
+    Ok((made.values, made.scales))
 }
 
-/// Quantises as [`quantize`] does, into `values` and `scales`, which give the two types.
+/// Gives each block of `src` a scale, into `values` and `scales`, which give the two types.
+///
+/// ```
+/// use restride_tensor::view::ViewMut;
+/// use restride_tensor::{Tensor, quantize_into};
+///
+/// let mut values = [0i8; 2];
+/// let mut scale = [0.0f32];
+/// let weights = Tensor::from_nested([254.0f32, -2.0])?;
+/// quantize_into(ViewMut::new(&mut values, [2])?, ViewMut::new(&mut scale, [1])?, &weights, None)?;
+/// assert_eq!((values, scale), ([127, -1], [2.0]));
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// If a type, a shape or the block does not fit, or the two are on different devices. A value that
@@ -63,44 +63,25 @@ pub fn quantize_into<'a, 'b>(
     src: &impl TensorOps,
     block: Option<&[usize]>,
 ) -> Result<()> {
-    let values = values.into();
-    let scales = scales.into();
-    let src = src.as_dyn();
-    if values.device() != scales.device() {
-        let [expected, actual] = [&values, &scales].map(|view| view.device().to_string());
-        return Err(Error::DeviceMismatch { expected, actual });
-    }
-    let blocks = Blocks::new(src.shape(), values.dtype(), block)?;
-    on_device_of(&values, &src, src.dtype, None, |src| {
-        on_device_of(&scales, &src, src.dtype, None, |src| {
-            write_quantized(&blocks, &src, &values, &scales)
-        })
-    })
-}
-
-/// All three are on one device, and clear of each other.
-fn write_quantized(
-    blocks: &Blocks,
-    src: &DynView<'_>,
-    values: &DynViewMut<'_>,
-    scales: &DynViewMut<'_>,
-) -> Result<()> {
-    match (src.side(), values.side(), scales.side()) {
-        (Side::Host(src), Side::Host(values), Side::Host(scales)) => {
-            // SAFETY: the invariants of the views, which are clear of each other.
-            Ok(unsafe { quantize_raw(blocks, src, values, scales) }?)
-        }
-        (Side::Device(src), Side::Device(values), Side::Device(scales)) => {
-            src.buffer.quantize(blocks, [src, values, scales])
-        }
-        _ => unreachable!("the operands are on one device"),
-    }
+    let parts = Quantized::new(values.into(), scales.into());
+    with_block(parts.values.dtype(), block).quantize_into(parts, src)
 }
 
 /// Multiplies each value by the scale of its block, in `f32`, and rounds that once to `dtype`.
 ///
 /// The scales may be of any float type, and may have more or fewer axes of length 1. Exponents that
-/// are held as `uint8` must be reinterpreted as `float8_e8m0fnu`. [`dequantize_raw`] has the rules.
+/// are held as `uint8` must be reinterpreted as `float8_e8m0fnu`. [`Quantization`] has the rules.
+///
+/// ```
+/// use restride_tensor::dtype::DType;
+/// use restride_tensor::{Tensor, dequantize};
+///
+/// let values = Tensor::from_nested([1i8, 2, 3, 4])?;
+/// let scales = Tensor::from_nested([0.5f32, 10.0])?;
+/// let weights = dequantize(&values, &scales, DType::F32, Some(&[2]))?;
+/// assert_eq!(weights.to_vec_as::<f32>()?, [0.5, 1.0, 30.0, 40.0]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// If a type, the block or the scales do not fit, or there is not enough memory.
@@ -110,18 +91,22 @@ pub fn dequantize(
     dtype: DType,
     block: Option<&[usize]>,
 ) -> Result<DynTensor> {
-    let values = values.as_dyn();
-    let layout =
-        Layout::row_major(Blocks::of_stored(values.shape(), values.dtype, block)?.shape())?;
-    // SAFETY: dequantising writes every element.
-    unsafe {
-        DynTensor::build(values.memory.home(), layout, dtype, |dst| {
-            dequantize_into(dst, &values, scales, block)
-        })
-    }
+    let parts = Quantized::new(values.as_dyn(), scales.as_dyn());
+    with_block(parts.values.dtype(), block).dequantize(&parts, dtype)
 }
 
-/// As [`dequantize`], into `dst`.
+/// Multiplies each value by the scale of its block, into `dst`.
+///
+/// ```
+/// use restride_tensor::view::ViewMut;
+/// use restride_tensor::{Tensor, dequantize_into};
+///
+/// let mut weights = [0.0f32; 2];
+/// let values = Tensor::from_nested([1i8, 2])?;
+/// dequantize_into(ViewMut::new(&mut weights, [2])?, &values, &Tensor::scalar(0.5f32), None)?;
+/// assert_eq!(weights, [0.5, 1.0]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// As for [`dequantize`], or if `dst` has another shape. Nothing is written then.
@@ -131,21 +116,6 @@ pub fn dequantize_into<'a>(
     scales: &impl TensorOps,
     block: Option<&[usize]>,
 ) -> Result<()> {
-    let (dst, values, scales) = (dst.into(), values.as_dyn(), scales.as_dyn());
-    let blocks = Blocks::of_stored(values.shape(), values.dtype, block)?;
-    check_shape(blocks.shape(), dst.shape())?;
-    on_device_of(&dst, &values, values.dtype, None, |values| {
-        on_device_of(&dst, &scales, scales.dtype, None, |scales| {
-            match (values.side(), scales.side(), dst.side()) {
-                (Side::Host(values), Side::Host(scales), Side::Host(dst)) => {
-                    // SAFETY: the invariants of the views, and the sources are clear of `dst`.
-                    Ok(unsafe { dequantize_raw(&blocks, values, scales, dst) }?)
-                }
-                (Side::Device(values), Side::Device(scales), Side::Device(dst)) => {
-                    dst.buffer.dequantize(&blocks, [values, scales, dst])
-                }
-                _ => unreachable!("the operands were brought to the destination"),
-            }
-        })
-    })
+    let parts = Quantized::new(values.as_dyn(), scales.as_dyn());
+    with_block(parts.values.dtype(), block).dequantize_into(dst, &parts)
 }

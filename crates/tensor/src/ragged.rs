@@ -24,19 +24,20 @@ pub fn split_shape(item: &[usize], full: &[usize], split: &[usize]) -> Option<Ve
     Some(shape)
 }
 
-/// Converts `item` into the first corner of `dst`, and `fill` into the rest. Along an axis where
+/// Converts `item` into the first corner of `dst`, and any `fill` into the rest. Along an axis where
 /// `full` has a length of 1, the item repeats.
 pub fn write_filled_out(
     mut dst: DynViewMut<'_>,
     item: &DynView<'_>,
     full: &[usize],
-    fill: &DynView<'_>,
+    fill: Option<&DynView<'_>>,
     conversion: &Conversion,
 ) -> Result<()> {
     let shape = dst.shape().to_vec();
     let short_axes = || (0..shape.len()).filter(|&axis| item.shape()[axis] < full[axis]);
     // The margin of an axis lies beside the item along the axes before it. `None` is the item itself.
-    for margin in [None].into_iter().chain(short_axes().map(Some)) {
+    let margins = short_axes().filter_map(|axis| Some((Some(axis), fill?)));
+    for (margin, src) in [(None, item)].into_iter().chain(margins) {
         fn region<V: LayoutOps>(
             view: V,
             lens: &[usize],
@@ -51,7 +52,6 @@ pub fn write_filled_out(
             }
         }
         let part = |all: Layout| region(all, item.shape(), short_axes(), margin);
-        let src = if margin.is_some() { fill } else { item };
         region(dst.view_mut(), item.shape(), short_axes(), margin)?
             .convert_from(src, &conversion.for_view(&shape, part)?)?;
     }

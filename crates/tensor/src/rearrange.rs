@@ -10,6 +10,9 @@ use crate::parts::{as_at_first, may_fail_midway, write_parts};
 use crate::ragged::{split_shape, write_filled_out};
 use crate::{DynTensor, DynView, DynViewMut, Error, Result, TensorOps};
 
+/// The bytes of a result that stays in the second-level cache.
+const SMALL_RESULT: usize = 256 << 10;
+
 pub trait Sealed {}
 
 /// A tensor or a view, or else a list of them, which counts as a first axis. Sealed.
@@ -121,7 +124,7 @@ impl<'a, S: TensorOps> Rearranging<'a, S> {
         self.rearrangement.shape()
     }
 
-    /// The same, with each elementary axis as an axis of the result.
+    /// Leaves out the merging of axes, so that the result has an axis for each name.
     #[must_use]
     pub fn unmerged(&self) -> Self {
         Self { rearrangement: self.rearrangement.unmerged(), ragged: self.ragged.clone(), ..*self }
@@ -157,11 +160,18 @@ impl<'a, S: TensorOps> Rearranging<'a, S> {
                 write_parts(dst, items, place, 0, &conversion)?;
                 continue;
             };
+            // In the cache, one fill of everything is quicker than one of each margin.
+            let is_small = dst.len() * dst.dtype().size() <= SMALL_RESULT;
+            let fills_first =
+                is_small && conversion == Conversion::plain() && fill.dtype.can_cast(dst.dtype());
+            if fills_first {
+                dst.convert_from(fill, &conversion)?;
+            }
             for (number, item) in items.enumerate() {
                 let conversion =
                     conversion.for_view(&shape[axis..], |all| all.slice_axis(0, number))?;
                 let dst = dst.view_mut().slice_axis(0, number)?;
-                write_ragged(dst, item, [full, &once[1..]], fill, &conversion)?;
+                write_ragged(dst, item, [full, &once[1..]], (fill, fills_first), &conversion)?;
             }
         }
         Ok(())
@@ -199,15 +209,17 @@ impl<'a, S: TensorOps> Rearranging<'a, S> {
 }
 
 /// Writes one item of a ragged list. `full` is the shape of the largest, which splits into `split`.
+/// `is_filled` says that `dst` holds the fill already.
 fn write_ragged(
     mut dst: DynViewMut<'_>,
     item: DynView<'_>,
     [full, split]: [&[usize]; 2],
-    fill: &DynView<'_>,
+    (fill, is_filled): (&DynView<'_>, bool),
     conversion: &Conversion,
 ) -> Result<()> {
     if let Some(shape) = split_shape(item.shape(), full, split) {
-        return write_filled_out(dst, &item.reshape(shape)?, split, fill, conversion);
+        let item = if shape == item.shape() { item } else { item.reshape(shape)? };
+        return write_filled_out(dst, &item, split, (!is_filled).then_some(fill), conversion);
     }
     // The item ends inside a group that the pattern splits off, so it is filled out first. It is
     // converted then, unless the scales need the split axes.
@@ -215,7 +227,7 @@ fn write_ragged(
         true => (fill.dtype, Conversion::plain(), conversion.clone()),
         false => (dst.dtype(), as_at_first(conversion, dst.shape(), full)?, Conversion::plain()),
     };
-    let write = |whole: DynViewMut<'_>| write_filled_out(whole, &item, full, fill, &first);
+    let write = |whole: DynViewMut<'_>| write_filled_out(whole, &item, full, Some(fill), &first);
     let layout = Layout::row_major(full)?;
     // SAFETY: the item and its margins cover the tensor.
     let whole = unsafe { DynTensor::build(item.memory.home(), layout, dtype, write) }?;
@@ -252,7 +264,21 @@ pub fn rearrange<L: OneOrList + ?Sized>(
     unsafe { build_like(&job.items[0], job.shape(), |dst| job.write(dst, &Conversion::plain())) }
 }
 
-/// As [`rearrange`], converting to `dtype` in the same pass. Scales follow the result's axes.
+/// Rearranges axes by a [pattern](Rearrangement), and converts to `dtype` in the same pass. Scales
+/// follow the result's axes.
+///
+/// ```
+/// use restride_tensor::copy::Conversion;
+/// use restride_tensor::dtype::DType;
+/// use restride_tensor::layout::{LayoutOps, s};
+/// use restride_tensor::{Tensor, rearrange_to};
+///
+/// let frames = vec![Tensor::full([4, 6, 3], 10u8)?; 8];
+/// let by_channel = Conversion::affine_along(1, [1.0, 0.5, 0.1], [0.0]);
+/// let batch = rearrange_to(&frames, "b h w c -> b c h w", &[], DType::F16, &by_channel)?;
+/// assert_eq!(batch.slice(s![0, .., 0, 0])?.to_vec_as::<f32>()?, [10.0, 5.0, 1.0]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the pattern does not fit, a list is empty or its items differ in shape, the conversion is
@@ -267,7 +293,19 @@ pub fn rearrange_to(
     Rearranging::by_pattern(src, pattern, sizes)?.build(dtype, conversion)
 }
 
-/// As [`rearrange_to`], into `dst`, which may have any strides.
+/// Rearranges axes by a [pattern](Rearrangement) into `dst`, which may have any strides and type.
+///
+/// ```
+/// use restride_tensor::copy::Conversion;
+/// use restride_tensor::view::ViewMut;
+/// use restride_tensor::{Tensor, rearrange_into};
+///
+/// let mut out = [0.0f32; 4];
+/// let matrix = Tensor::from_nested([[1, 2], [3, 4]])?;
+/// rearrange_into(ViewMut::new(&mut out, [4])?, &matrix, "a b -> (b a)", &[], &Conversion::plain())?;
+/// assert_eq!(out, [1.0, 3.0, 2.0, 4.0]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// As for [`rearrange_to`], or if `dst` has not the result's shape. Nothing is written then.

@@ -12,6 +12,13 @@ use crate::{DynTensor, DynView, DynViewMut, Result, Tensor, TensorOps, take_into
 /// Moves the elements `by` places along each `axis` of `(by, axis)`. What leaves one end comes in
 /// at the other.
 ///
+/// ```
+/// use restride_tensor::{Tensor, roll};
+///
+/// assert_eq!(roll(&Tensor::from_nested([1, 2, 3])?, &[(1, 0)])?.to_vec()?, [3, 1, 2]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
+///
 /// # Errors
 /// If there is no such axis, or not enough memory.
 pub fn roll<S: TensorOps>(src: &S, shifts: &[(isize, impl Integer)]) -> Result<S::Owned> {
@@ -19,7 +26,17 @@ pub fn roll<S: TensorOps>(src: &S, shifts: &[(isize, impl Integer)]) -> Result<S
     unsafe { build_like(src, src.as_dyn().shape(), |dst| roll_into(dst, src, shifts)) }
 }
 
-/// Rolls as [`roll`] does, into `dst`.
+/// Moves the elements `by` places along each `axis` of `(by, axis)`, wrapping round, into `dst`.
+///
+/// ```
+/// use restride_tensor::view::{View, ViewMut};
+/// use restride_tensor::roll_into;
+///
+/// let mut out = [0; 3];
+/// roll_into(ViewMut::new(&mut out, [3])?, &View::new(&[1, 2, 3], [3])?, &[(-1, 0)])?;
+/// assert_eq!(out, [2, 3, 1]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// If there is no such axis, or `dst` has another shape or type.
@@ -46,7 +63,8 @@ fn write_rolled(mut dst: DynViewMut<'_>, src: DynView<'_>, shifts: &[usize]) -> 
     let Some(axis) = shifts.iter().rposition(|&by| by > 0).filter(|_| !src.is_empty()) else {
         return dst.copy_from(&src);
     };
-    let (len, by) = (src.shape()[axis], shifts[axis]);
+    let len = src.shape()[axis];
+    let by = shifts[axis];
     [(0..len - by, by..len), (len - by..len, 0..by)].into_iter().try_for_each(|(from, to)| {
         write_rolled(
             dst.view_mut().slice_axis(axis, to)?,
@@ -59,6 +77,13 @@ fn write_rolled(mut dst: DynViewMut<'_>, src: DynView<'_>, shifts: &[usize]) -> 
 /// Lays the whole of `src` side by side, `counts` times along its last axes. Counts beyond its rank
 /// make new first axes.
 ///
+/// ```
+/// use restride_tensor::{Tensor, tile};
+///
+/// assert_eq!(tile(&Tensor::from_nested([1, 2])?, &[2])?.to_vec()?, [1, 2, 1, 2]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
+///
 /// # Errors
 /// If the result is too large, or there is not enough memory.
 pub fn tile<S: TensorOps>(src: &S, counts: &[usize]) -> Result<S::Owned> {
@@ -67,7 +92,17 @@ pub fn tile<S: TensorOps>(src: &S, counts: &[usize]) -> Result<S::Owned> {
     unsafe { build_like(src, &shape, |dst| tile_into(dst, src, counts)) }
 }
 
-/// Tiles as [`tile`] does, into `dst`.
+/// Lays the whole of `src` side by side, `counts` times along its last axes, into `dst`.
+///
+/// ```
+/// use restride_tensor::view::{View, ViewMut};
+/// use restride_tensor::tile_into;
+///
+/// let mut out = [0; 4];
+/// tile_into(ViewMut::new(&mut out, [4])?, &View::new(&[1, 2], [2])?, &[2])?;
+/// assert_eq!(out, [1, 2, 1, 2]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// If `dst` has another shape or type.
@@ -102,6 +137,13 @@ fn tiling<'a>(
 
 /// Repeats each slice along `axis`: `counts` has how often for each, or one count for all.
 ///
+/// ```
+/// use restride_tensor::{Tensor, repeat};
+///
+/// assert_eq!(repeat(&Tensor::from_nested([1, 2, 3])?, &[2, 0, 1], 0)?.to_vec()?, [1, 1, 3]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
+///
 /// # Errors
 /// If there is no such axis, the counts do not fit it, or there is not enough memory.
 pub fn repeat<S: TensorOps>(src: &S, counts: &[usize], axis: impl Integer) -> Result<S::Owned> {
@@ -110,7 +152,17 @@ pub fn repeat<S: TensorOps>(src: &S, counts: &[usize], axis: impl Integer) -> Re
     unsafe { build_like(src, &shape, |dst| repeat_into(dst, src, counts, axis)) }
 }
 
-/// Repeats as [`repeat`] does, into `dst`.
+/// Repeats each slice along `axis` by its count, or by one count for all, into `dst`.
+///
+/// ```
+/// use restride_tensor::view::{View, ViewMut};
+/// use restride_tensor::repeat_into;
+///
+/// let mut out = [0; 4];
+/// repeat_into(ViewMut::new(&mut out, [4])?, &View::new(&[1, 2], [2])?, &[2], 0)?;
+/// assert_eq!(out, [1, 1, 2, 2]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// If there is no such axis, the counts do not fit it, or `dst` has another shape or type.
@@ -128,8 +180,8 @@ pub fn repeat_into<'a>(
         let each = |(own, &len)| [(len, false), (if own == axis { count } else { 1 }, true)];
         return spread(dst, src.clone(), src.shape().iter().enumerate().flat_map(each));
     }
+    check_dtype(src.dtype, dst.dtype())?;
     if let (Some(from), Some(to), false) = (src.on_host(), dst.on_host(), src.meets(&dst.0)) {
-        check_dtype(src.dtype, dst.dtype())?;
         // SAFETY: the invariants of the views, which are apart.
         return Ok(unsafe { repeat_raw(from, counts, axis, to) }?);
     }

@@ -37,7 +37,9 @@ impl Serialize for DynTensor {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let bytes = self.view().to_le_bytes(self.dtype).map_err(ser::Error::custom)?;
         let bytes = bytes.view().as_slice().expect("the bytes are contiguous");
-        let (version, dtype, shape) = (VERSION, self.dtype.name().into(), self.shape().into());
+        let version = VERSION;
+        let dtype = self.dtype.name().into();
+        let shape = self.shape().into();
         match serializer.is_human_readable() {
             true => {
                 Form { version, dtype, shape, data: STANDARD.encode(bytes) }.serialize(serializer)
@@ -49,7 +51,8 @@ impl Serialize for DynTensor {
 
 /// The shape is trusted with nothing until it has been checked against the data.
 fn assemble(dtype: &str, shape: &[usize], data: Vec<u8>) -> Result<DynTensor> {
-    let (dtype, len) = (dtype.parse::<DType>()?, data.len());
+    let dtype = dtype.parse::<DType>()?;
+    let len = data.len();
     let elements = DynTensor::from_vec(data, [len])?.reinterpret(dtype)?;
     Layout::row_major(shape)?.check_len(elements.len())?;
     elements.reshape(shape)?.to_tensor()

@@ -4,59 +4,51 @@ use restride_copy::{Conversion, Direction, IndexMode, gather_raw};
 use restride_dtype::DType;
 use restride_layout::{Integer, Layout, LayoutOps};
 
-use crate::error::{check_dtype, check_shape};
+use crate::error::check_shape;
 use crate::ops::build_like;
-use crate::select::{check, check_integers, run};
-use crate::{AsIndices, DynTensor, DynView, DynViewMut, Error, Result, Tensor, TensorOps};
+use crate::select::{check, check_integers, gathers_in_one_pass, run};
+use crate::{
+    AsIndices, Destination, DynTensor, DynView, DynViewMut, Error, Result, Target, Tensor,
+    TensorOps,
+};
 
 /// Indices for an axis of length `len`, with each that is outside `0..len` wrapped round into it.
+///
+/// ```
+/// use restride_tensor::{Tensor, wrap_indices};
+///
+/// assert_eq!(wrap_indices(&Tensor::from_nested([-1, 1, 4])?, 3)?.to_vec()?, [2, 1, 1]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
 /// If they are not integers, or there is not enough memory.
 pub fn wrap_indices(indices: &(impl AsIndices + ?Sized), len: usize) -> Result<Tensor<i64>> {
-    adjusted(&indices.as_indices(), len, |indices, len, is_unsigned| {
-        if is_unsigned {
-            return indices
-                .iter_mut()
-                .for_each(|index| *index = (*index as u64 % len as u64) as i64);
-        }
-        // One turn brings most into range, with no branch and no division.
-        let mut strays = 0;
-        for index in &mut *indices {
-            *index += len & (*index >> 63);
-            *index -= len & (((len - 1).wrapping_sub(*index) & !*index) >> 63);
-            strays |= *index | (len - 1).wrapping_sub(*index);
-        }
-        if strays < 0 {
-            indices.iter_mut().for_each(|index| *index = index.rem_euclid(len));
-        }
-    })
+    adjusted(&indices.as_indices(), len, IndexMode::Wrap)
 }
 
 /// Indices for an axis of length `len`, with each that is outside `0..len` moved to the nearer end.
 ///
+/// ```
+/// use restride_tensor::{Tensor, clip_indices};
+///
+/// assert_eq!(clip_indices(&Tensor::from_nested([-1, 1, 4])?, 3)?.to_vec()?, [0, 1, 2]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
+///
 /// # Errors
 /// If they are not integers, or there is not enough memory.
 pub fn clip_indices(indices: &(impl AsIndices + ?Sized), len: usize) -> Result<Tensor<i64>> {
-    adjusted(&indices.as_indices(), len, |indices, len, is_unsigned| {
-        for index in indices {
-            *index = if is_unsigned && *index < 0 { len - 1 } else { (*index).clamp(0, len - 1) };
-        }
-    })
+    adjusted(&indices.as_indices(), len, IndexMode::Clip)
 }
 
 /// An empty axis counts as one of length 1, which leaves the error to whatever uses the indices.
-/// `adjust` is told whether they are the bits of `u64`s.
-fn adjusted(
-    indices: &DynView<'_>,
-    len: usize,
-    adjust: impl Fn(&mut [i64], i64, bool),
-) -> Result<Tensor<i64>> {
+fn adjusted(indices: &DynView<'_>, len: usize, mode: IndexMode) -> Result<Tensor<i64>> {
     check_integers(indices)?;
     let len = i64::try_from(len.max(1)).unwrap_or(i64::MAX);
     let mut copy = indices.cast::<i64>()?;
     let all = copy.view_mut()?.into_slice().expect("a new tensor is contiguous");
-    all.chunks_mut(1 << 10).for_each(|chunk| adjust(chunk, len, indices.dtype == DType::U64));
+    all.chunks_mut(1 << 10).for_each(|chunk| mode.apply(chunk, len, indices.dtype == DType::U64));
     Ok(copy)
 }
 
@@ -145,13 +137,7 @@ impl<'a> Take<'a> {
 
     fn write(&self, mut dst: DynViewMut<'_>, conversion: &Conversion) -> Result<()> {
         let Self { src, indices, axis, mode, .. } = self;
-        let is_on_host = [src, indices, &dst.0].iter().all(|view| view.on_host().is_some());
-        let is_apart = !src.meets(&dst.0) && !indices.meets(&dst.0);
-        if is_on_host
-            && is_apart
-            && !conversion.checks_values(src.dtype, dst.dtype())
-            && !dst.is_empty()
-        {
+        if gathers_in_one_pass([src, indices], &dst, conversion) {
             let mut conversion = conversion.clone();
             let mut operands = [src.clone(), indices.clone()];
             if let Some(axis) = *axis {
@@ -187,6 +173,14 @@ impl<'a> Take<'a> {
 
 /// The slices of `src` at `indices` along `axis`. The axes of `indices` take that axis's place.
 ///
+/// ```
+/// use restride_tensor::{Tensor, take};
+///
+/// let table = Tensor::from_nested([[1, 2], [3, 4], [5, 6]])?;
+/// assert_eq!(take(&table, &[2, 0], 0)?.to_vec()?, [5, 6, 1, 2]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
+///
 /// # Errors
 /// If the axis or an index is out of range, or there is not enough memory.
 pub fn take<S: TensorOps>(
@@ -199,20 +193,53 @@ pub fn take<S: TensorOps>(
     unsafe { build_like(src, &take.shape, |dst| take.write_new(dst, &Conversion::plain())) }
 }
 
-/// As [`take`], into `dst`.
+/// Takes the slices of `src` at `indices` along `axis`, converting them to a [`Target`].
+///
+/// ```
+/// use restride_tensor::dtype::DType;
+/// use restride_tensor::{Tensor, take_to};
+///
+/// let table = Tensor::from_nested([[1u8, 2], [3, 4]])?;
+/// assert_eq!(take_to(&table, &[1], 0, DType::F32)?.to_vec_as::<f32>()?, [3.0, 4.0]);
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
 ///
 /// # Errors
-/// If the axis or an index is out of range, or `dst` has another shape or type.
+/// If the axis or an index is out of range, the conversion is refused, or there is not enough memory.
+pub fn take_to<'a>(
+    src: &impl TensorOps,
+    indices: &(impl AsIndices + ?Sized),
+    axis: impl Integer,
+    target: impl Into<Target<'a>>,
+) -> Result<DynTensor> {
+    let Target { dtype, conversion } = target.into();
+    Take::new(src.as_dyn(), indices.as_indices(), Some(axis), IndexMode::Raise)?
+        .build(dtype, conversion)
+}
+
+/// Takes the slices of `src` at `indices` along `axis`, into a [`Destination`].
+///
+/// ```
+/// use restride_tensor::view::{View, ViewMut};
+/// use restride_tensor::take_into;
+///
+/// let mut rgb = [0u8; 3];
+/// take_into(ViewMut::new(&mut rgb, [3])?, &View::new(b"bgra", [4])?, &[2, 1, 0], 0)?;
+/// assert_eq!(&rgb, b"rgb");
+/// # Ok::<(), restride_tensor::Error>(())
+/// ```
+///
+/// # Errors
+/// If the axis or an index is out of range, `dst` has another shape, or the conversion is refused.
 pub fn take_into<'a>(
-    dst: impl Into<DynViewMut<'a>>,
+    dst: impl Into<Destination<'a>>,
     src: &impl TensorOps,
     indices: &(impl AsIndices + ?Sized),
     axis: impl Integer,
 ) -> Result<()> {
-    let dst = dst.into();
-    check_dtype(src.as_dyn().dtype, dst.dtype())?;
-    let take = Take::new(src.as_dyn(), indices.as_indices(), Some(axis), IndexMode::Raise)?;
-    take.write_into(dst, &Conversion::plain())
+    let Destination { view, conversion } = dst.into();
+    Take::new(src.as_dyn(), indices.as_indices(), Some(axis), IndexMode::Raise)?
+        .write_into(view, conversion)
 }
 
 /// A take is a gather whose indices are broadcast along every other axis.

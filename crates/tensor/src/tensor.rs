@@ -1,11 +1,11 @@
 use std::marker::PhantomData;
-use std::ops::{Deref, Index, IndexMut};
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use restride_copy::Conversion;
 use restride_dtype::{Element, Scalar};
 use restride_layout::{Layout, LayoutOps, LayoutSlot, Order, RepeatOps, RepeatSlot};
-use restride_view::{Held, Owner, View, ViewError, ViewMut};
+use restride_view::{AsView, Iter, View, ViewError, ViewMut};
 
 use crate::error::check_dtype;
 use crate::memory::{Home, Storage};
@@ -46,6 +46,16 @@ impl<T: Element> Tensor<T> {
 
     /// Types a tensor without copying it, even if its storage [is shared](DynTensor::is_shared).
     ///
+    /// ```
+    /// use restride_tensor::dtype::DType;
+    /// use restride_tensor::{DynTensor, Tensor};
+    ///
+    /// let shared = DynTensor::ones([2], DType::U8)?.into_shared()?;
+    /// // SAFETY: nobody else has the storage, so nobody writes it.
+    /// assert_eq!(unsafe { Tensor::<u8>::from_dyn_unchecked(shared) }?.as_slice(), Some(&[1, 1][..]));
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If it has another type, is misaligned, or is not on the host.
     ///
@@ -62,6 +72,15 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Borrows the elements.
+    ///
+    /// ```
+    /// use restride_tensor::layout::{LayoutOps, s};
+    /// use restride_tensor::Tensor;
+    ///
+    /// let matrix = Tensor::from_nested([[1, 2], [3, 4]])?;
+    /// assert!(matrix.view().slice(s![.., 1])?.iter().eq(&[2, 4]));
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     #[inline]
     pub fn view(&self) -> View<'_, T> {
         // SAFETY: T1 and T3. They cover the whole span, so the gaps can be lent as well.
@@ -70,6 +89,15 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Borrows the elements for writing, copying them first as [`DynTensor::view_mut`] does.
+    ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// let mut line = Tensor::from_nested([1, 2, 3])?;
+    /// line.view_mut()?.iter_mut().for_each(|x| *x *= 10);
+    /// assert_eq!(line.to_vec()?, [10, 20, 30]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If that copy fails.
@@ -80,7 +108,60 @@ impl<T: Element> Tensor<T> {
         Ok(ViewMut::with_layout(span, self.0.layout.clone())?)
     }
 
+    /// The elements as a slice, if they are contiguous and in row-major order.
+    ///
+    /// ```
+    /// use restride_tensor::layout::LayoutOps;
+    /// use restride_tensor::Tensor;
+    ///
+    /// let matrix = Tensor::from_nested([[1, 2], [3, 4]])?;
+    /// assert_eq!(matrix.as_slice(), Some(&[1, 2, 3, 4][..]));
+    /// assert_eq!(matrix.transpose().as_slice(), None);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    pub fn as_slice(&self) -> Option<&[T]> {
+        self.view().as_slice()
+    }
+
+    /// Iterates over the elements in row-major order.
+    ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::from_nested([[1, 2], [3, 4]])?.iter().sum::<i32>(), 10);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    pub fn iter(&self) -> Iter<'_, T> {
+        self.view().into_iter()
+    }
+
+    /// The element at `index`.
+    ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// let line = Tensor::from_nested([1, 2])?;
+    /// assert_eq!(line.get([1])?, &2);
+    /// assert!(line.get([2]).is_err());
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the index has the wrong rank or is out of range.
+    pub fn get(&self, index: impl AsRef<[usize]>) -> Result<&T> {
+        Ok(self.view().get(index)?)
+    }
+
     /// A contiguous tensor in this order. It shares the storage if that already is one.
+    ///
+    /// ```
+    /// use restride_tensor::layout::{LayoutOps, Order};
+    /// use restride_tensor::Tensor;
+    ///
+    /// let matrix = Tensor::from_nested([[1, 2], [3, 4]])?;
+    /// assert_eq!(matrix.to_contiguous(Order::ColumnMajor)?.strides(), [1, 2]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory.
@@ -90,6 +171,14 @@ impl<T: Element> Tensor<T> {
 
     /// The tensor on `device`, as [`DynTensor::to`] gives it.
     ///
+    /// ```
+    /// use restride_tensor::{Device, Tensor};
+    ///
+    /// let device: Device = "cpu".parse()?; // or "cuda", or "opencl"
+    /// assert_eq!(Tensor::scalar(1).to(&device)?.device(), device);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the device has no room, or the transfer fails.
     pub fn to(&self, device: &Device) -> Result<DynTensor> {
@@ -97,6 +186,14 @@ impl<T: Element> Tensor<T> {
     }
 
     /// The elements in row-major order.
+    ///
+    /// ```
+    /// use restride_tensor::layout::LayoutOps;
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::from_nested([[1, 2], [3, 4]])?.transpose().to_vec()?, [1, 3, 2, 4]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory.
@@ -106,6 +203,13 @@ impl<T: Element> Tensor<T> {
 
     /// The elements in row-major order, converted to `U`.
     ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::from_nested([1, 2])?.to_vec_as::<f64>()?, [1.0, 2.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If there is not enough memory, or the rules forbid the pair of types.
     pub fn to_vec_as<U: Scalar>(&self) -> Result<Vec<U>> {
@@ -114,6 +218,15 @@ impl<T: Element> Tensor<T> {
 
     /// The elements in row-major order. A tensor that was made from a `Vec`, and is still all of
     /// it, in order and unshared, gives that `Vec` back without copying.
+    ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// let data = vec![1, 2, 3, 4];
+    /// let address = data.as_ptr();
+    /// assert_eq!(Tensor::from_vec(data, [2, 2])?.into_vec()?.as_ptr(), address);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory.
@@ -137,6 +250,13 @@ impl<T: Element> Tensor<T> {
 
     /// The only element.
     ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::from_nested([[7u8]])?.item()?, 7);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Unless there is exactly one.
     pub fn item(&self) -> Result<T::Native> {
@@ -145,6 +265,15 @@ impl<T: Element> Tensor<T> {
 
     /// Stores a flat slice into the elements in row-major order, converting by the plain rules.
     ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// let mut line = Tensor::<f32>::zeros([2])?;
+    /// line.store(&[1u8, 2])?;
+    /// assert_eq!(line.to_vec()?, [1.0, 2.0]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the lengths differ, the rules forbid the pair of types, or copy on write fails.
     pub fn store<U: Scalar>(&mut self, src: &[U]) -> Result<()> {
@@ -152,6 +281,13 @@ impl<T: Element> Tensor<T> {
     }
 
     /// A row-major tensor of the results of `f`, which is called in row-major order.
+    ///
+    /// ```
+    /// use restride_tensor::Tensor;
+    ///
+    /// assert_eq!(Tensor::from_nested([1, -2])?.map(|x| x > 0)?.to_vec()?, [true, false]);
+    /// # Ok::<(), restride_tensor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If there is not enough memory.
@@ -194,20 +330,21 @@ impl<T> AsRef<DynTensor> for Tensor<T> {
     }
 }
 
-impl<T: Element> Owner<T> for Tensor<T> {
+impl<T: Element> AsView for Tensor<T> {
+    type Element = T;
+
     #[inline]
-    fn lend(&self) -> View<'_, T> {
+    fn as_view(&self) -> View<'_, T> {
         self.view()
     }
 }
 
-/// Lets `&tensor` be the source of a [`CopyFrom`](restride_copy::CopyFrom) call, and nothing more.
-impl<T: Element> Deref for Tensor<T> {
-    type Target = View<'static, T, Held<Self>>;
+impl<'a, T: Element> IntoIterator for &'a Tensor<T> {
+    type Item = &'a T;
+    type IntoIter = Iter<'a, T>;
 
-    #[inline]
-    fn deref(&self) -> &Self::Target {
-        Held::view_of(self)
+    fn into_iter(self) -> Iter<'a, T> {
+        self.iter()
     }
 }
 

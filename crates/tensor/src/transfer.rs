@@ -1,6 +1,7 @@
 //! Choosing the engine for a copy, by where its two sides live.
 
 use restride_copy::{Conversion, copy_raw};
+use restride_dtype::DType;
 use restride_layout::{LayoutOps, Order, RepeatOps};
 
 use crate::dyn_view::Side;
@@ -25,7 +26,8 @@ pub fn transfer(
                 dst.buffer.copy(src, dst, conversion)
             }
             (Side::Device(_), Side::Device(_)) => {
-                let (distinct, plain) = (src.without_repeats()?, Conversion::plain());
+                let distinct = src.without_repeats()?;
+                let plain = Conversion::plain();
                 let landed = DynTensor::copy_of(
                     &distinct,
                     Home::Host(None),
@@ -35,6 +37,24 @@ pub fn transfer(
                 )?;
                 transfer(&landed.view().broadcast_to(src.shape())?, dst, conversion)
             }
+        }
+    }
+}
+
+impl DynTensor {
+    /// A new contiguous tensor with the converted elements of `src`.
+    pub(crate) fn copy_of(
+        src: &DynView<'_>,
+        home: Home,
+        order: Order,
+        dtype: DType,
+        conversion: &Conversion,
+    ) -> Result<Self> {
+        // SAFETY: a copy writes every element of its destination.
+        unsafe {
+            Self::build(home, src.layout.packed(order), dtype, |mut dst| {
+                transfer(src, &mut dst, conversion)
+            })
         }
     }
 }

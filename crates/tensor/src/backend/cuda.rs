@@ -77,7 +77,8 @@ pub fn takes_managed(imported: &Imported) -> bool {
 }
 
 pub fn import(imported: Imported) -> Result<(Box<dyn Backend>, Layout)> {
-    let (size, at) = (imported.dtype()?.size(), imported.device());
+    let size = imported.dtype()?.size();
+    let at = imported.device();
     let index =
         usize::try_from(at.device_id).map_err(|_| DlpackError::UnsupportedDevice { device: at })?;
     let mut device = cuda::Device::open(index)?;
@@ -89,10 +90,11 @@ pub fn import(imported: Imported) -> Result<(Box<dyn Backend>, Layout)> {
         // SAFETY: a producer's current stream stays live while its thread is in our call.
         device = unsafe { device.following(move || stream.current(at)) };
     }
-    let (layout, writable) = (imported.layout().clone(), imported.is_writable());
+    let layout = imported.layout().clone();
+    let writable = imported.is_writable();
     let first = (imported.data() as u64).wrapping_add(imported.byte_offset());
-    let (start, len) =
-        (first.wrapping_sub((layout.offset() * size) as u64), layout.span().end * size);
+    let start = first.wrapping_sub((layout.offset() * size) as u64);
+    let len = layout.span().end * size;
     // SAFETY: `Imported` vouches for the bytes for as long as its owner lives. By the protocol they
     // are ready on the producer's current stream if it has one, and otherwise on the default stream.
     let buffer =

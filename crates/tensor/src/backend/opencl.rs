@@ -64,10 +64,12 @@ pub unsafe fn allocate(device: &opencl::Device, len: usize, zeroed: bool) -> Res
 }
 
 pub fn import(imported: Imported) -> Result<(Box<dyn Backend>, Layout)> {
-    let (size, offset) = (imported.dtype()?.size(), imported.byte_offset());
+    let size = imported.dtype()?.size();
+    let offset = imported.byte_offset();
     // Each library numbers devices in its own way, so this is only a hint.
     let index = usize::try_from(imported.device().device_id).unwrap_or(0);
-    let (shape, strides) = (imported.layout().shape(), imported.layout().strides());
+    let shape = imported.layout().shape();
+    let strides = imported.layout().strides();
     if imported.layout().is_empty() {
         let device = opencl::Device::open(index).or_else(|_| opencl::Device::open(0))?;
         return Ok((Box::new(Buffer::zeroed(&device, 0)?), Layout::row_major(shape)?));
@@ -78,7 +80,8 @@ pub fn import(imported: Imported) -> Result<(Box<dyn Backend>, Layout)> {
         value: offset.into(),
     })?;
     let layout = Layout::new(shape, strides, first / size)?;
-    let (mem, writable) = (imported.data(), imported.is_writable());
+    let mem = imported.data();
+    let writable = imported.is_writable();
     // SAFETY: on this device DLPack's `data` is a `cl_mem`, which `Imported` keeps alive.
     let buffer = unsafe { Buffer::from_raw_mem(mem, index, writable, imported.into_managed()) }?;
     layout.check_fits(buffer.len() / size)?;
