@@ -19,7 +19,8 @@ fn dim(mut matrix: restride::DynViewMut<'_>, factor: f32) -> Result<()> {
         anyhow::bail!("expected a matrix");
     };
     let buffer = matrix.opencl_buffer().context("name an OpenCL device")?;
-    let (device, mem) = (buffer.device(), buffer.mem().context("the matrix is empty")?);
+    let device = buffer.device();
+    let mem = buffer.mem().context("the matrix is empty")?;
     let program = core::create_program_with_source(device.context(), &[DIM.parse()?])?;
     core::build_program(&program, None::<&[()]>, &Default::default(), None, None)?;
     let kernel = core::create_kernel(&program, "dim")?;
@@ -28,7 +29,9 @@ fn dim(mut matrix: restride::DynViewMut<'_>, factor: f32) -> Result<()> {
     for (index, argument) in (0..).zip(arguments.chain([ArgVal::scalar(&factor)])) {
         core::set_kernel_arg(&kernel, index, argument)?;
     }
-    let (items, after, event) = ([columns, rows, 1], None::<core::Event>, None::<&mut core::Event>);
+    let items = [columns, rows, 1];
+    let after = None::<core::Event>;
+    let event = None::<&mut core::Event>;
     // SAFETY: the arguments are the kernel's, and each work-item reaches one element of the view.
     Ok(unsafe {
         core::enqueue_kernel(device.queue(), &kernel, 2, None, &items, None, after, event)

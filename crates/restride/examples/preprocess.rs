@@ -93,21 +93,26 @@ fn to_planes<T: Element + Into<f32>>(
 ) -> Result<Tensor<f32>> {
     let photo = upright(View::new(samples, shape)?, orientation)?;
     let [height, width, channels] = photo.shape().try_into()?;
-    let (origin, [down, across, _]) = (photo.layout().offset(), photo.strides().try_into()?);
-    let (top, left, colours) = (height / 16, width / 16, if channels >= 3 { 3 } else { 1 });
+    let origin = photo.layout().offset();
+    let [down, across, _] = photo.strides().try_into()?;
+    let top = height / 16;
+    let left = width / 16;
+    let colours = if channels >= 3 { 3 } else { 1 };
     let scale = 1.0 / white.into();
 
     // The view describes the whole job, and nothing has been copied yet. Alpha is left out.
     let crop = s![top..height - top, left..width - left, colours - 1..;-1];
     let planes = photo.slice(crop)?.permute([2, 0, 1])?;
-    let normalise = Conversion::affine(scale.into(), 0.0);
+    let normalise = Conversion::affine(scale, 0.0);
     let mut input: Tensor<f32> = planes.convert(&normalise)?;
     println!("{}\n", Plan::<T, f32>::convert(planes.layout(), input.layout(), &normalise)?);
 
-    let (rows, columns) = (input.shape()[1], input.shape()[2]);
+    let rows = input.shape()[1];
+    let columns = input.shape()[2];
     let plain_loop = |out: &mut [f32]| {
         for (number, line) in out.chunks_exact_mut(columns).enumerate() {
-            let (channel, y) = (colours - 1 - number / rows, top + number % rows);
+            let channel = colours - 1 - number / rows;
+            let y = top + number % rows;
             for (x, value) in line.iter_mut().enumerate() {
                 let pixel = y as isize * down + (left + x) as isize * across;
                 *value = samples[origin.wrapping_add_signed(pixel) + channel].into() * scale;
@@ -123,7 +128,8 @@ fn to_planes<T: Element + Into<f32>>(
     println!("f32 planes of shape {:?} match a plain loop. On one thread:", input.shape());
 
     let floor = vec![1u8; input.len() * (size_of::<T>() + size_of::<f32>()) / 2];
-    let (mut floor_out, mut out) = (floor.clone(), input.view_mut()?);
+    let mut floor_out = floor.clone();
+    let mut out = input.view_mut()?;
     let one_thread = Tuning::current().with_max_threads(1);
     let times = [
         ("restride", median(|| one_thread.scope(|| out.convert_from(&planes, &normalise)))),

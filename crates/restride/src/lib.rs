@@ -1,14 +1,19 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "safetensors")]
+pub use restride_files::safetensors;
+#[cfg(feature = "files")]
+pub use restride_files::{Progress, chunked, model, npy};
 pub use restride_tensor::copy::{
-    ByteOrder, Conversion, CopyFrom, Encoding, InitFrom, Plan, Rounding, Tier, ToVec, Tuning,
+    ByteOrder, BytePlan, Conversion, CopyFrom, Encoding, InitFrom, Plan, Rounding, Stored, Tier,
+    ToVec, Tuning, copy_bytes,
 };
 pub use restride_tensor::dtype::{Bool, Complex, DType, Element, Scalar, bf16, f16};
 pub use restride_tensor::layout::{
     Layout, LayoutOps, Order, RepeatOps, SliceItem, SliceRange, s, shape,
 };
-pub use restride_tensor::view::{SplitOps, View, ViewMut};
+pub use restride_tensor::view::{AsView, SplitOps, View, ViewMut};
 pub use restride_tensor::*;
 
 /// The types that most programs use, and the traits that give them their methods.

@@ -11,7 +11,8 @@ fn a_request_over_the_cap_is_an_error() -> restride::Result<()> {
     // SAFETY: the pointer is to a live `rlimit`.
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &cap) }, 0);
 
-    let (one, huge) = (Tensor::<u8>::ones([1])?, Tensor::scalar(1u8).broadcast_to([1 << 30])?);
+    let one = Tensor::<u8>::ones([1])?;
+    let huge = Tensor::scalar(1u8).broadcast_to([1 << 30])?;
     let errors = [
         Tensor::<u8>::zeros([1 << 30]).err(),
         Tensor::from_fn([1 << 30], |_| 0u8).err(),
