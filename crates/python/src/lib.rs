@@ -18,6 +18,8 @@ mod _restride {
 
     #[pymodule_export]
     use crate::ops::{
+        chunked::{_copy_boxes, _default_budget},
+        command::_run_command,
         contiguous::_contiguous,
         copying::copyto,
         exchange::from_dlpack,

@@ -18,7 +18,12 @@ import restride
 import torch
 import tvm_ffi
 
-jax.config.update("jax_enable_x64", True)
+
+@pytest.fixture(autouse=True)
+def wide_types_in_jax():
+    with jax.enable_x64(True):
+        yield
+
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 NUMPY = ["bool", *INTEGERS, "float16", "float32", "float64", "complex64", "complex128"]
@@ -242,6 +247,26 @@ def test_a_million_exchanges_leak_nothing():
 
     before, after = exchange(1000), exchange(100_000)
     assert after[1] == before[1] and after[0] - before[0] < 2 << 20
+
+
+@pytest.mark.parametrize("array", [np.array, torch.tensor, jnp.asarray])
+def test_an_extension_gives_back_the_callers_kind_of_array(array):
+    pixels = np.arange(24, dtype="u1").reshape(2, 4, 3)
+    planes = example_extension.to_planes(array(pixels))
+    assert type(planes) is type(array(pixels))
+    assert np.array_equal(planes, pixels.transpose(2, 0, 1) * np.float32(1 / 255))
+    assert example_extension.total(array(pixels.astype("f4"))) == 276
+
+
+def test_an_extension_writes_out_in_place():
+    pixels, out = np.full((2, 4, 3), 255, "u1"), torch.zeros(4, 2, 4)
+    part, version = out[1:], out._version
+    assert example_extension.to_planes(pixels, out=part) is part
+    assert out.sum() == 24 and out._version > version
+    with pytest.raises(ValueError, match="read-only"):
+        example_extension.to_planes(pixels, out=jnp.zeros((3, 2, 4)))
+    with pytest.raises(TypeError, match="float32"):
+        example_extension.total(pixels)
 
 
 def test_the_example_extension():

@@ -154,6 +154,21 @@ def test_a_tensor_that_has_lost_its_storage_is_an_error(call, size):
         call(x)
 
 
+@pytest.mark.parametrize("size", [0, 30])
+@pytest.mark.parametrize("count", [4, 8])
+@pytest.mark.parametrize("shrunk", [lambda: torch.ones(4, 3)[1:], lambda: torch.ones(3, 3).T])
+def test_so_is_a_list_that_has_such_a_tensor(shrunk, count, size):
+    items = [shrunk() for _ in range(count)]
+    items[2].untyped_storage().resize_(size)
+    for call in (
+        restride.stack,
+        restride.concatenate,
+        lambda x: restride.rearrange(x, "a ... -> ... a"),
+    ):
+        with pytest.raises(BufferError, match="storage"):
+            call(items)
+
+
 def test_a_pending_conjugation_or_negation_is_resolved():
     z = torch.tensor([[1 + 2j, 3 - 4j]])
     assert restride.contiguous(z.mH).tolist() == [[1 - 2j], [3 + 4j]]

@@ -135,7 +135,7 @@ def test_large_scales_of_any_type_and_layout(dtype):
         same(out, expected)
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i2", ">i4", "u8", "i8"])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", ">i4", "u8", "i8"])
 def test_many_indices_of_any_type(dtype):
     x, picks = RANDOM.random((100, 3)), RANDOM.integers(0, 100, 30_000).astype(dtype)
     for mode in "raise", "wrap", "clip":
@@ -151,10 +151,35 @@ def test_many_indices_of_any_type(dtype):
         restride.take(x, picks, 0)
 
 
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_indices_count_from_either_end(dtype):
+    x = RANDOM.random((2, 5000), np.float32)
+    for picks in RANDOM.integers(-5000, 5000, 9000), np.arange(-4500, 0, 1), np.arange(4999, 0, -1):
+        same(restride.take(x, picks.astype(dtype), 1), x.take(picks, 1))
+        same(restride.take(x.T, picks.astype(dtype)[::2], 0), x.T.take(picks[::2], 0))
+    with pytest.raises(IndexError, match="-5001"):
+        restride.take(x, np.array([0, 7, -5001] * 3000, dtype), 1)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_many_rows_are_padded_with_their_borders(mode, rows):
+    x = RANDOM.integers(0, 99, (rows, 200, 2)).astype("f4")
+    options = {"constant_values": 7} if mode == "constant" else {}
+    for widths in [(2, 1), (3, 4), (0, 0)], [(0, 0), (1, 0), (0, 2)], [(0, 1), (0, 0), (1, 1)]:
+        expected = np.pad(x, widths, mode, **options)
+        same(restride.pad(x, widths, mode, **options), expected)
+        same(
+            restride.pad(x, widths, mode, **options, dtype="f8", scale=3), expected * np.float64(3)
+        )
+    sides = [(1, 2), (3, 4), (5, 6)]
+    same(restride.pad(x, 1, constant_values=sides), np.pad(x, 1, constant_values=sides))
+
+
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "c16"])
 def test_counts_of_any_size_along_any_axis(dtype):
     x = RANDOM.integers(0, 99, (5, 3000)).astype(dtype)
-    counts = RANDOM.choice([0, 1, 2, 3, 40], 3000)
+    counts = RANDOM.choice([0, 1, 2, 3, 40, 200], 3000)
     same(restride.repeat(x, counts, 1), np.repeat(x, counts, 1))
     same(restride.repeat(x.T, counts, 0), np.repeat(x.T, counts, 0))
 
@@ -180,6 +205,19 @@ def test_many_small_tensors_follow_the_same_rules():
     assert restride.stack([*parts, parts[0].numpy()]).shape[0] == 10
     with pytest.raises(ValueError, match="item 9"):
         restride.stack([*parts, parts[0][0]])
+
+
+def test_a_ragged_list_of_many_small_tensors():
+    items = [torch.rand(3, length).T for length in (4, 0, 9, 1, 2, 7, 7, 3, 5)]
+    padded = partial(torch.nn.utils.rnn.pad_sequence, batch_first=True, padding_value=-1)
+    assert torch.equal(restride.rearrange(items, "b t c -> b t c", pad=-1), padded(items))
+    wider = restride.rearrange([*items, torch.ones(2, 4)], "b t c -> b t c", pad=-1)
+    assert torch.equal(wider[:9, :, :3], padded(items)) and wider[9, 1, 3] == 1
+    assert restride.concatenate(items, dtype="float64").equal(torch.cat(items).double())
+    empty = restride.concatenate([torch.empty(2**62, 0)] * 8, 1, dtype="float64")
+    assert empty.shape == (2**62, 0)
+    tracked = [*items[2:], *items[2:4], torch.ones(2, 3, requires_grad=True)]
+    assert restride.concatenate(tracked, scale=2.0).requires_grad
 
 
 def test_an_item_that_ends_inside_a_group_is_converted_like_the_others():

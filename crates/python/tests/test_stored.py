@@ -8,7 +8,7 @@ import pytest
 import restride
 from restride.safetensors import load_file
 
-STORED = Path(__file__).parents[2] / "tensor/tests/stored"
+STORED = Path(__file__).parents[2] / "files/tests/stored"
 ELEMENTS = json.loads((STORED / "elements.json").read_text())
 DEQUANTIZED = json.loads((STORED / "1f6566f/dequantized.json").read_text())
 TYPES = {"f37a06e": ELEMENTS.keys() - {"float4_e2m1fn_x2"}, "1f6566f": ELEMENTS.keys()}

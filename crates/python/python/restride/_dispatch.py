@@ -3,7 +3,8 @@
 Each calls the engine first. Where that refuses, `restride._movers` finds who can do the work.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from sys import modules
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
@@ -27,6 +28,14 @@ def _is_compiled(x: object) -> bool:
     return isinstance(x, torch.Tensor)
 
 
+def _budget(pattern: str, lengths: dict[str, Any], **given: Any) -> tuple[dict[str, Any], Any]:
+    """The lengths and the budget. A keyword that names an axis is that axis's length."""
+    names = [name for name in re.findall(r"\w+", pattern) if given.get(name) is not None]
+    lengths = lengths | {name: given[name] for name in names}
+    budget = [None if name in names else value for name, value in given.items()]
+    return lengths, None if budget == [None, None] else tuple(budget)
+
+
 def rearrange(
     x: object,
     pattern: str,
@@ -41,6 +50,8 @@ def rearrange(
     casting: _Casting | None = None,
     pad: object = None,
     out: object = None,
+    memory: SupportsIndex | None = None,
+    progress: Callable[[int, int], object] | None = None,
     **lengths: SupportsIndex,
 ) -> Any:
     """Split, reorder, repeat and merge axes by an einops pattern, into a new contiguous array.
@@ -49,7 +60,13 @@ def rearrange(
     pass stores `x * scale + bias` as `dtype`, where a list of factors runs along `axis`: a number,
     or a name on the pattern's right side. With `pad`, the items of a list may differ in shape, and
     each is filled out at its ends with that value.
+
+    If `x` or `out` is an h5py dataset, a Zarr array or a memory map, the copy stays within `memory`
+    bytes, and calls `progress` with the bytes done and the bytes in all.
     """
+    budget = None
+    if memory is not None or progress is not None:
+        lengths, budget = _budget(pattern, lengths, memory=memory, progress=progress)
     if _DYNAMO in modules and _is_compiled(x):
         from ._movers import dynamo
 
@@ -57,7 +74,19 @@ def rearrange(
         return dynamo.rearrange(x, pattern, lengths, keywords, pad, out)
     try:
         return _rearrange(
-            x, pattern, lengths, dtype, scale, bias, axis, rounding, saturate, casting, pad, out
+            x,
+            pattern,
+            lengths,
+            dtype,
+            scale,
+            bias,
+            axis,
+            rounding,
+            saturate,
+            casting,
+            pad,
+            out,
+            budget,
         )
     except MoreThanMemoryError:
         from . import _movers

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from types import EllipsisType
 from typing import Any, Literal, SupportsIndex, TypeAlias, final
@@ -116,6 +116,8 @@ def copyto(
     axis: int | None = None,
     rounding: _Rounding = None,
     saturate: bool | None = None,
+    memory: SupportsIndex | None = None,
+    progress: Callable[[int, int], object] | None = None,
 ) -> None: ...
 def empty(
     shape: _Integers, dtype: _DType = None, order: _Order = "C", *, device: str | None = None
@@ -185,13 +187,18 @@ def quantize(
     *,
     block: _Integers | None = None,
     scale_dtype: _DType = "float32",
-) -> tuple[Any, Any]: ...
+    zero_points: bool = False,
+    global_scale: bool | float | None = None,
+) -> tuple[Any, ...]: ...
 def dequantize(
     values: _TensorLike,
     scales: _TensorLike,
     dtype: _DType = "float32",
     *,
     block: _Integers | None = None,
+    stored: _DType = None,
+    zero_points: _TensorLike = None,
+    global_scale: float | None = None,
     out: _TensorLike = None,
 ) -> Any: ...
 def _rearrange(
@@ -207,6 +214,7 @@ def _rearrange(
     casting: str | None,
     pad: _TensorLike,
     out: _TensorLike,
+    budget: tuple[Any, Any] | None,
 ) -> Any: ...
 def _contiguous(
     x: _TensorLike,
@@ -260,3 +268,14 @@ def release_memory() -> int: ...
 def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...
 def devices() -> list[str]: ...
+def _copy_boxes(
+    ends: tuple[Any, Any],
+    pattern: str,
+    lengths: dict[str, Any],
+    how: tuple[Any, ...],
+    budget: tuple[int, Any],
+    temporary_folder: str,
+    may_overlap: bool,
+) -> None: ...
+def _default_budget() -> int: ...
+def _run_command(arguments: list[str]) -> int: ...

@@ -67,8 +67,8 @@ pub fn unpack(arguments: &Bound<'_, PyTuple>) -> PyResult<Integers> {
 /// The axes of a layout, slowest first, in NumPy's order `C`, `F`, `A` or `K`.
 pub fn axis_order(layout: &Layout, order: &str) -> PyResult<Vec<usize>> {
     let mut axes: Vec<_> = (0..layout.rank()).collect();
-    let (rows, columns) =
-        (layout.is_contiguous(Order::RowMajor), layout.is_contiguous(Order::ColumnMajor));
+    let rows = layout.is_contiguous(Order::RowMajor);
+    let columns = layout.is_contiguous(Order::ColumnMajor);
     match order {
         "C" => {}
         "A" | "K" if rows => {}
@@ -87,7 +87,7 @@ pub fn axis_order(layout: &Layout, order: &str) -> PyResult<Vec<usize>> {
 
 /// Whether a layout would do, uncopied, for an `order` argument.
 pub fn has_order(layout: &Layout, order: &str) -> bool {
-    let (rows, columns) =
-        (layout.is_contiguous(Order::RowMajor), layout.is_contiguous(Order::ColumnMajor));
+    let rows = layout.is_contiguous(Order::RowMajor);
+    let columns = layout.is_contiguous(Order::ColumnMajor);
     matches!((order, rows, columns), ("K" | "A", ..) | ("C", true, _) | ("F", _, true))
 }

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyFloat;
+use restride::layout::Pattern;
 use restride::prelude::*;
 use restride::shapes::borrow_factors;
 use restride::{DynView, Rounding};
@@ -222,4 +223,13 @@ pub fn rounding(name: &str) -> PyResult<Rounding> {
             "rounding must be 'truncate' or 'nearest', not {name:?}"
         ))),
     }
+}
+
+/// Where a named axis stands among the result's elementary axes.
+pub fn place_in_result(pattern: &Pattern<'_>, name: &str) -> PyResult<isize> {
+    let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_');
+    let place = pattern.order().iter().position(|&axis| is_name && pattern.names()[axis] == name);
+    place.map(|place| place as isize).ok_or_else(|| {
+        PyValueError::new_err(format!("axis={name:?} is not a name on the pattern's right side"))
+    })
 }

@@ -63,6 +63,8 @@ pub enum Usage {
 struct Class {
     framework: Framework,
     kind: Kind,
+    /// Whether its elements lie on a disk.
+    is_stored: bool,
 }
 
 impl Class {
@@ -70,7 +72,7 @@ impl Class {
     fn of(object: &Bound<'_, PyAny>) -> PyResult<Self> {
         static KNOWN: Memo<Class> = Memo::new();
         if numpy::is_plain_array(object) {
-            return Ok(Self { framework: Framework::NumPy, kind: Kind::Memory });
+            return Ok(Self { framework: Framework::NumPy, kind: Kind::Memory, is_stored: false });
         }
         let class = object.get_type();
         KNOWN.get(&class, || Self::find(&class))
@@ -105,7 +107,10 @@ impl Class {
         } else {
             (Framework::Restride, Kind::Memory)
         };
-        Ok(Self { framework, kind })
+        let stored = [("h5py", "Dataset"), ("zarr", "Array"), ("numpy", "memmap")];
+        let is_stored =
+            kind == Kind::Memory && stored.iter().any(|(package, name)| bases.has(package, name));
+        Ok(Self { framework, kind, is_stored })
     }
 }
 
@@ -178,7 +183,7 @@ impl Kind {
     #[inline]
     pub fn of(object: &Bound<'_, PyAny>) -> PyResult<Self> {
         Ok(match Class::of(object)? {
-            Class { framework: Framework::PyTorch, kind: Self::Memory } => {
+            Class { framework: Framework::PyTorch, kind: Self::Memory, .. } => {
                 match torch::tracking(object)? {
                     Tracking::None => Self::Memory,
                     Tracking::Gradient => Self::Gradient,
@@ -204,6 +209,12 @@ impl Kind {
             Self::Lazy => ["its laziness", "x.compute()"],
         }
     }
+}
+
+/// Whether an object is an h5py dataset, a Zarr array or a memory map.
+#[inline]
+pub fn is_stored(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(Class::of(object)?.is_stored)
 }
 
 /// Refuses an object that this usage would strip of something.

@@ -12,4 +12,5 @@ pub mod operand;
 pub mod reader;
 pub mod runs;
 pub mod sharing;
+pub mod small_tensors;
 pub mod torch;

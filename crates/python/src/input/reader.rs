@@ -8,6 +8,7 @@ use crate::input::kind::{Framework, Usage};
 use crate::input::lists::{self, Node, is_list, number_type};
 use crate::input::operand::Operand;
 use crate::input::sharing::{self, Source};
+use crate::input::small_tensors;
 use crate::memory::numpy;
 use crate::support::error::room_for;
 
@@ -58,6 +59,9 @@ impl Reader {
 
     /// Each item of a sequence.
     pub fn read_each<'py>(self, list: &Bound<'py, PyAny>) -> PyResult<Vec<Operand<'py>>> {
+        if let Some(parts) = small_tensors::read(list)? {
+            return Ok(parts);
+        }
         let len = list.len()?;
         let mut parts = room_for(len)?;
         for item in list.try_iter()?.take(len) {

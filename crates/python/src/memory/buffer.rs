@@ -181,8 +181,8 @@ pub unsafe fn export(
     };
     let (first, text) =
         tensor.first().zip(format(inner.dtype())).ok_or_else(|| refuse("has no buffer"))?;
-    let (rows, columns) =
-        (inner.is_contiguous(Order::RowMajor), inner.is_contiguous(Order::ColumnMajor));
+    let rows = inner.is_contiguous(Order::RowMajor);
+    let columns = inner.is_contiguous(Order::ColumnMajor);
     // `torch.asarray` asks so, and would take the bytes for a flat array.
     if !wants(ffi::PyBUF_ND) {
         return Err(refuse(

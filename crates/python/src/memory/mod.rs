@@ -2,5 +2,6 @@
 
 pub mod buffer;
 pub mod foreign;
+pub mod lent;
 pub mod numpy;
 pub mod tensor;

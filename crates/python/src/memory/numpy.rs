@@ -141,7 +141,8 @@ impl<'py> Descriptor<'py> {
     /// Whether both have one scalar type and byte order. For numbers, they are then equal.
     #[inline]
     pub fn is_like(&self, other: &Self) -> bool {
-        let (own, theirs) = (self.fields(), other.fields());
+        let own = self.fields();
+        let theirs = other.fields();
         (own.scalar_type, own.number) == (theirs.scalar_type, theirs.number)
             && self.byte_order() == other.byte_order()
     }
@@ -328,7 +329,8 @@ impl<'a, 'py> Array<'a, 'py> {
             if array.descriptor != self.descriptor.0.as_ptr() {
                 return Err(PyBufferError::new_err("the array's dtype changed while it was read"));
             }
-            let (shape, strides) = (array.axes(array.shape), array.axes(array.strides));
+            let shape = array.axes(array.shape);
+            let strides = array.axes(array.strides);
             let longer: Option<(Axes<usize>, Axes<isize>)> = count.map(|count| {
                 shape.iter().copied().zip(strides.iter().copied()).chain([(count, 1)]).unzip()
             });

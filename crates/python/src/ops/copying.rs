@@ -8,7 +8,7 @@ use restride::{DynView, Error};
 
 use crate::input::arguments::axis_order;
 use crate::input::conversion::{Factors, Keywords};
-use crate::input::kind::Usage;
+use crate::input::kind::{Usage, is_stored};
 use crate::input::lists::number_type;
 use crate::input::opaque::Opaque;
 use crate::input::operand::{Operand, Parts};
@@ -17,6 +17,7 @@ use crate::input::runs;
 use crate::input::sharing::destination;
 use crate::memory::numpy::Array;
 use crate::memory::tensor::Tensor;
+use crate::ops::chunked::delegate;
 use crate::output::frameworks::inverse;
 use crate::support::casting::{self, rank};
 use crate::support::error::OrRaise;
@@ -83,20 +84,31 @@ pub fn moved(py: Python<'_>, tensor: &Tensor, device: &Device) -> PyResult<Tenso
 /// `src * scale + bias` in the same pass: each is a number, a list along `axis`, or an array that
 /// broadcasts. `rounding` says how floats become integers: by default "nearest" after a scale or a
 /// bias, and otherwise "truncate". `saturate` says whether values are clamped to the range.
+///
+/// An h5py dataset, a Zarr array or a memory map is copied within `memory` bytes, and `progress` is
+/// called with the bytes done and the bytes in all.
 #[pyfunction]
-#[pyo3(signature = (dst, src, casting="same_kind", *, scale=None, bias=None, axis=None, rounding=None, saturate=None))]
+#[pyo3(signature = (dst, src, casting="same_kind", *, scale=None, bias=None, axis=None, rounding=None, saturate=None, memory=None, progress=None))]
 #[allow(clippy::too_many_arguments, reason = "Python's keywords")]
 pub fn copyto(
     dst: &Bound<'_, PyAny>,
     src: &Bound<'_, PyAny>,
     casting: &str,
-    scale: Option<Factors>,
-    bias: Option<Factors>,
+    scale: Option<&Bound<'_, PyAny>>,
+    bias: Option<&Bound<'_, PyAny>>,
     axis: Option<isize>,
     rounding: Option<&str>,
     saturate: Option<bool>,
+    memory: Option<&Bound<'_, PyAny>>,
+    progress: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<()> {
     let py = dst.py();
+    if memory.or(progress).is_some() || is_stored(dst)? || is_stored(src)? {
+        let keywords = (py.None(), scale, bias, axis, rounding, saturate, casting);
+        return delegate(py, "copyto", (dst, src, keywords, (memory, progress))).map(drop);
+    }
+    let scale = scale.map(|given| given.extract::<Factors<'_>>()).transpose()?;
+    let bias = bias.map(|given| given.extract::<Factors<'_>>()).transpose()?;
     let keywords = Keywords { scale, bias, axis, rounding, saturate };
     let only_moves = !keywords.is_explicit() && matches!(casting, "same_kind" | "unsafe");
     if only_moves && runs::copy(dst, src)? {
@@ -109,9 +121,11 @@ pub fn copyto(
     {
         casting::check(casting, from, to)?;
         let conversion = keywords.conversion(py, Some(casting), None)?;
-        let (dst, src) = (&dst.elements()?, &src.elements()?);
+        let dst = &dst.elements()?;
+        let src = &src.elements()?;
         let bytes = dst.layout().len().saturating_mul(to.size().max(from.size()));
-        let (dst, src) = (&mut dst.view_mut()?, &src.view());
+        let dst = &mut dst.view_mut()?;
+        let src = &src.view();
         return run(py, bytes, || dst.convert_from(src, &conversion)).or_raise();
     }
     if let Some(dst) = Opaque::of(dst, Usage::Array)?.filter(|_| keywords.keeps_values()) {

@@ -3,7 +3,7 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use restride::prelude::*;
-use restride::shapes::{pad_converting, pad_to, padded_shape, repeated_shape, tiled_shape};
+use restride::shapes::{pad_in_order, padded_shape, repeated_shape, tiled_shape};
 use restride::{DynView, DynViewMut, PadMode};
 
 use crate::input::arguments::{Integers, OneOrMany, has_order};
@@ -69,7 +69,10 @@ pub fn pad<'py>(
     let mode = match (mode, &values) {
         ("constant", Some(values)) => PadMode::Constant(values.view()),
         ("constant", None) => {
-            zero = DynTensor::zeros([], if keywords.is_scaled() { source.dtype() } else { dtype })?;
+            zero = DynTensor::zeros(
+                [0; 0],
+                if keywords.is_scaled() { source.dtype() } else { dtype },
+            )?;
             PadMode::Constant(zero.view())
         }
         ("edge", None) => PadMode::Edge,
@@ -94,8 +97,8 @@ pub fn pad<'py>(
     target.deliver(
         py,
         &Blueprint::like(&src, &shape).with_dtype(dtype).with_axes(axes.as_deref()),
-        |dst| pad_converting(dst, &src, widths, &mode, &conversion),
-        || pad_to(&src, widths, &mode, (dtype, order), &conversion),
+        |dst| restride::pad_into((dst, &*conversion), &src, widths, &mode),
+        || pad_in_order(&src, widths, &mode, (dtype, order), &conversion),
     )
 }
 

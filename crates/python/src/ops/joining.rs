@@ -1,17 +1,15 @@
 //! Joining arrays that are memory. `restride._dispatch` has the public functions.
 
-use pyo3::exceptions::{PyException, PyTypeError};
-use pyo3::intern;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use restride::shapes::Join;
 
 use crate::input::conversion::{Factors, Keywords};
 use crate::input::dtypes::DTypeArg;
 use crate::input::kind::{Framework, Usage, admit};
-use crate::input::lists::is_list;
 use crate::input::operand::{Flat, Operand, Parts};
 use crate::input::reader::{Reader, framework_of_parts};
-use crate::input::runs;
+use crate::input::{runs, small_tensors};
 use crate::memory::tensor::Tensor;
 use crate::output::target::{Blueprint, Out, Target};
 use crate::support::error::{OrRaise, room_for};
@@ -45,7 +43,7 @@ pub fn _join<'py>(
         return Framework::NumPy.array(py, Tensor::new(joined)?);
     }
     if let Some(axis) = axis.filter(|_| is_plain && dtype.is_none())
-        && let Some(joined) = by_pytorch(arrays, stacks, axis)?
+        && let Some(joined) = small_tensors::join(arrays, stacks, axis)?
     {
         return Ok(joined);
     }
@@ -78,44 +76,5 @@ pub fn _join<'py>(
         &blueprint,
         |dst| join.write_into(dst, &conversion),
         || join.build_as(dtype, &conversion),
-    )
-}
-
-/// PyTorch's own join, if these are several small tensors of one type. To see a tensor's memory
-/// safely takes some microseconds, in which PyTorch has copied it.
-fn by_pytorch<'py>(
-    arrays: &Bound<'py, PyAny>,
-    stacks: bool,
-    axis: isize,
-) -> PyResult<Option<Bound<'py, PyAny>>> {
-    const FEWEST: usize = 4;
-    const MOST_BYTES: usize = 32 << 10;
-    let py = arrays.py();
-    if !is_list(arrays) || arrays.len()? < FEWEST {
-        return Ok(None);
-    }
-    let first = arrays.get_item(0)?;
-    if Framework::of(&first)? != Framework::PyTorch || admit(&first, Usage::Array).is_err() {
-        return Ok(None);
-    }
-    let join = || {
-        let dtype = first.getattr(intern!(py, "dtype"))?;
-        if first.getattr(intern!(py, "nbytes"))?.extract::<usize>()? > MOST_BYTES {
-            return Ok(None);
-        }
-        // PyTorch would promote different types by rules of its own.
-        for item in arrays.try_iter()? {
-            if !item?.getattr(intern!(py, "dtype"))?.is(&dtype) {
-                return Ok(None);
-            }
-        }
-        let joined = py
-            .import("torch")?
-            .call_method1(if stacks { "stack" } else { "cat" }, (arrays, axis))?;
-        joined.call_method0("contiguous").map(Some)
-    };
-    // The engine takes more kinds of parts, and words the errors.
-    join().or_else(
-        |error: PyErr| if error.is_instance_of::<PyException>(py) { Ok(None) } else { Err(error) },
     )
 }

@@ -138,7 +138,8 @@ impl Tensor {
                 "reshape takes a shape, and the order 'C', 'F' or 'A'",
             ));
         }
-        let (py, mut shape) = (shape.py(), unpack(shape)?.0);
+        let py = shape.py();
+        let mut shape = unpack(shape)?.0;
         let columns = order == "F" || !axis_order(self.layout(), order)?.is_sorted();
         if columns {
             shape.reverse();
@@ -207,7 +208,8 @@ impl Tensor {
     /// Return one element as a Python number: the only one, or that at a flat or full index.
     #[pyo3(signature = (*index))]
     fn item<'py>(&self, index: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, mut index) = (index.py(), unpack(index)?.0);
+        let py = index.py();
+        let mut index = unpack(index)?.0;
         if let [flat] = index[..] {
             let mut flat = Layout::row_major([self.size()])
                 .and_then(|all| all.slice_axis(0, flat))
@@ -257,7 +259,8 @@ impl Tensor {
         dtype: Option<Bound<'py, PyAny>>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (numpy, arguments) = (py.import("numpy")?, (self.numpy(py)?, dtype));
+        let numpy = py.import("numpy")?;
+        let arguments = (self.numpy(py)?, dtype);
         match copy {
             Some(copy) => {
                 numpy.call_method("array", arguments, Some(&[("copy", copy)].into_py_dict(py)?))

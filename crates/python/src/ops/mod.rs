@@ -1,5 +1,7 @@
 //! The functions of the module, and the members of `Tensor`.
 
+pub mod chunked;
+pub mod command;
 pub mod contiguous;
 pub mod copying;
 pub mod exchange;

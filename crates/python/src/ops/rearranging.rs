@@ -9,15 +9,16 @@ use restride::prelude::*;
 use restride::shapes::Rearranging;
 use smallvec::SmallVec;
 
-use crate::input::conversion::Keywords;
+use crate::input::conversion::{Keywords, place_in_result};
 use crate::input::dtypes::DTypeArg;
-use crate::input::kind::{Usage, admit};
+use crate::input::kind::{Usage, admit, is_stored};
 use crate::input::opaque::Opaque;
 use crate::input::operand::{Operand, Parts};
 use crate::input::reader::{Reader, first_leaf, framework_of, holds_arrays};
 use crate::input::{lists, runs};
 use crate::memory::numpy;
 use crate::memory::tensor::Tensor;
+use crate::ops::chunked::delegate;
 use crate::output::target::{Blueprint, Out, Target};
 use crate::support::error::{OrRaise, room_for};
 
@@ -90,7 +91,12 @@ pub fn _rearrange<'py>(
     casting: Argument<'_, 'py>,
     pad: Argument<'_, 'py>,
     out: Argument<'_, 'py>,
+    budget: Argument<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    if budget.is_some() || is_stored(&first_leaf(x))? || out.map_or(Ok(false), is_stored)? {
+        let keywords = (dtype, scale, bias, axis, rounding, saturate, casting);
+        return delegate(x.py(), "rearrange", (x, pattern, lengths, keywords, pad, out, budget));
+    }
     // Reading a tracer's symbol as an integer would fix its value, so the tracer is refused first.
     if lengths.iter().any(|(_, len)| !len.is_instance_of::<PyInt>()) {
         admit(&first_leaf(x), Usage::Array)?;
@@ -232,20 +238,12 @@ impl Request<'_> {
         // The bytes stay last, under a name that is too long to be in the pattern.
         let bytes = format!(" {} ", "x".repeat(self.pattern.len()));
         let pattern = &(self.pattern.replacen("->", &format!("{bytes}->"), 1) + &bytes);
-        let (sizes, is_list) = (self.sizes, list.is_some());
+        let sizes = self.sizes;
+        let is_list = list.is_some();
         dst.write(&items, |dst, items| {
             let fit = |input: &[usize]| Rearrangement::new(pattern, sizes, input);
             Rearranging::new(items, is_list, fit)?.write_into(dst, &Conversion::plain())
         })?;
         Ok(result)
     }
-}
-
-/// Where a named axis stands among the result's elementary axes.
-pub fn place_in_result(pattern: &Pattern<'_>, name: &str) -> PyResult<isize> {
-    let is_name = name.starts_with(|c: char| c.is_alphabetic() || c == '_');
-    let place = pattern.order().iter().position(|&axis| is_name && pattern.names()[axis] == name);
-    place.map(|place| place as isize).ok_or_else(|| {
-        PyValueError::new_err(format!("axis={name:?} is not a name on the pattern's right side"))
-    })
 }

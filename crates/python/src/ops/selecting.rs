@@ -101,7 +101,12 @@ pub fn take_along_axis<'py>(
     target.deliver(
         py,
         &Blueprint::like(&src, &shape).with_reading(work_bytes(&indices)),
-        |dst| restride::take_along_axis_into(dst, &src, &indices, axis),
+        |dst| match dst.dtype() {
+            actual if actual != src.dtype() => {
+                Err(restride::Error::DTypeMismatch { expected: src.dtype(), actual })
+            }
+            _ => restride::take_along_axis_into(dst, &src, &indices, axis),
+        },
         || restride::take_along_axis(&src, &indices, axis),
     )
 }

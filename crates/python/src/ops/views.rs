@@ -42,7 +42,8 @@ pub fn flip(m: Viewed, axis: Option<Integers>) -> PyResult<Tensor> {
 #[pyfunction]
 pub fn moveaxis(a: Viewed, source: Integers, destination: Integers) -> PyResult<Tensor> {
     let rank = a.0.layout().rank();
-    let (from, to) = (source.axes(rank)?, destination.axes(rank)?);
+    let from = source.axes(rank)?;
+    let to = destination.axes(rank)?;
     if from.len() != to.len() {
         return Err(PyValueError::new_err(format!(
             "{} sources do not match {} destinations",
@@ -83,7 +84,8 @@ pub fn sliding_window_view(
     axis: Option<Integers>,
     writeable: bool,
 ) -> PyResult<Tensor> {
-    let (sizes, layout) = (window_shape.shape()?, x.0.layout());
+    let sizes = window_shape.shape()?;
+    let layout = x.0.layout();
     let axes = axis.map_or_else(|| (0..layout.rank() as isize).collect(), |axes| axes.0);
     if axes.len() != sizes.len() {
         return Err(PyValueError::new_err(format!(

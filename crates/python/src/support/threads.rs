@@ -45,7 +45,8 @@ pub fn set_num_threads(n: i64) -> PyResult<()> {
 
 /// The pool, unless one thread is asked for or no more can be started.
 fn pool(_: Python<'_>) -> Option<Arc<ThreadPool>> {
-    let (threads, process) = (get_num_threads(), std::process::id());
+    let threads = get_num_threads();
+    let process = std::process::id();
     let mut slot = POOL.lock().unwrap_or_else(PoisonError::into_inner);
     // A parent's threads do not exist here, and dropping their pool could wait on their locks.
     std::mem::forget(slot.take_if(|(owner, _)| *owner != process));

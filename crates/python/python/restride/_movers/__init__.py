@@ -5,26 +5,31 @@
 | has a gradient | `gradient`: the engine, forwards and backwards |
 | has a mask | `masked`: the engine, on the values and on the mask |
 | has labels | `labelled`: xarray moves the labels, and another mover the values |
-| is traced, lazy, out of reach, or has units | `library`: the array's own library |
+| is lazy | `lazy`: dask schedules its blocks, and the engine moves each |
+| is traced, out of reach, or has units | `library`: the array's own library |
 
 A module that imports a framework is loaded only once an array of that framework is seen.
 """
 
-import re
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from .._restride import MoreThanMemoryError, _is_memory, _result_type
-from .request import Conversion, Engine, Keywords, Lengths, Mover, leaves
-
-
-def _is_instance(x: object, module: str, name: str) -> bool:
-    return module in sys.modules and isinstance(x, getattr(sys.modules[module], name))
+from .request import (
+    Conversion,
+    Engine,
+    Keywords,
+    Lengths,
+    Mover,
+    is_instance,
+    leaves,
+    sort_keywords,
+)
 
 
 def _is_torch(x: object) -> bool:
-    return _is_instance(x, "torch", "Tensor")
+    return is_instance(x, "torch", "Tensor")
 
 
 def _own_mover(array: Any) -> Mover | None:
@@ -33,18 +38,22 @@ def _own_mover(array: Any) -> Mover | None:
         from .gradient import Gradient
 
         return Gradient()
-    if _is_instance(array, "jax", "Array") or _is_instance(array, "jax.core", "Tracer"):
+    if is_instance(array, "jax", "Array") or is_instance(array, "jax.core", "Tracer"):
         from .jax import Jax
 
         return Jax()
-    if _is_instance(array, "numpy.ma", "MaskedArray"):
+    if is_instance(array, "numpy.ma", "MaskedArray"):
         from .masked import Masked
 
         return Masked()
-    if _is_instance(array, "xarray", "DataArray") or _is_instance(array, "xarray", "Variable"):
+    if is_instance(array, "xarray", "DataArray") or is_instance(array, "xarray", "Variable"):
         from .labelled import Labelled
 
         return Labelled(_own_mover(array.data) or Engine())
+    if is_instance(array, "dask.array", "Array"):
+        from .lazy import Lazy
+
+        return Lazy(array)
     if hasattr(array, "__array_function__") and not _is_memory(array):
         from .numpy import NumPyLike
 
@@ -99,16 +108,10 @@ def rearrange(
     x: object, pattern: str, lengths: Lengths, keywords: Keywords, pad: Any, out: Any
 ) -> Any:
     """Do as `restride.rearrange` says. A keyword that names an axis is that axis's length."""
-    given = dict(zip(Conversion._fields, keywords, strict=True), pad=pad, out=out)
-    for name in re.findall(r"\w+", pattern):
-        if given.get(name) is not None:
-            lengths = {**lengths, name: given.pop(name)}
-    out = given.pop("out", None)
-    if (fill := given.pop("pad", None)) is not None and isinstance(x, (list, tuple)):
+    lengths, conversion, fill, out = sort_keywords(pattern, lengths, keywords, pad, out)
+    if fill is not None and isinstance(x, (list, tuple)):
         x = _filled_out(x, fill)
-    return _deliver(
-        out, Conversion(**given), lambda how: _mover(x).rearrange(x, pattern, lengths, how)
-    )
+    return _deliver(out, conversion, lambda how: _mover(x).rearrange(x, pattern, lengths, how))
 
 
 def contiguous(x: object, order: str, keywords: Keywords) -> Any:

@@ -1,4 +1,4 @@
-"""NumPy's functions, for arrays that take them over: those with units, and lazy ones."""
+"""NumPy's functions, for arrays that take them over, such as those with units."""
 
 import sys
 from collections.abc import Sequence

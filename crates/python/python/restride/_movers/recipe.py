@@ -24,6 +24,10 @@ class Recipe(NamedTuple):
     """The elementary axes in the result's order."""
     shape: list[Any]
     """The result's."""
+    splits: list[int]
+    """How many elementary axes each of the input's is made of."""
+    merges: list[int]
+    """How many each of the result's is made of."""
 
     @property
     def split(self) -> list[Any]:
@@ -51,12 +55,12 @@ def fit(pattern: str, shape: Sequence[Any], given: Lengths) -> Recipe:
         if length < 0:
             raise ValueError(f"axis {name} cannot have the length {length}")
     lengths = []
-    for axis, group in enumerate(_groups(names, splits)):
+    for axis, group in enumerate(groups(names, splits)):
         lengths += _divide(group, given, axis, shape[axis])
     repeated = names[len(lengths) :]
     lengths += [_count(name, given) for name in repeated]
-    merged = [prod(group) for group in _groups([lengths[axis] for axis in order], merges)]
-    return Recipe(names, lengths, len(repeated), order, merged)
+    merged = [prod(group) for group in groups([lengths[axis] for axis in order], merges)]
+    return Recipe(names, lengths, len(repeated), order, merged, splits, merges)
 
 
 def inverse(order: Sequence[int]) -> list[int]:
@@ -64,7 +68,8 @@ def inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
-def _groups(items: list[Any], counts: list[int]) -> Iterator[list[Any]]:
+def groups(items: list[Any], counts: list[int]) -> Iterator[list[Any]]:
+    """Cut a list into pieces of these lengths."""
     rest = iter(items)
     return (list(islice(rest, count)) for count in counts)
 

@@ -1,5 +1,7 @@
 """What a mover is asked to do, and the plainest mover."""
 
+import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -47,7 +49,7 @@ class Engine:
     """The mover of memory."""
 
     def rearrange(self, x: Any, pattern: str, lengths: Lengths, how: Conversion) -> Any:
-        return _rearrange(x, pattern, lengths, *how, None, None)
+        return _rearrange(x, pattern, lengths, *how, None, None, None)
 
     def contiguous(self, x: Any, order: str, how: Conversion) -> Any:
         dtype, scale, bias, axis, rounding, saturate, _ = how
@@ -56,6 +58,24 @@ class Engine:
     def join(self, arrays: list[Any], stacks: bool, axis: int | None, how: Conversion) -> Any:
         casting = how.casting or "same_kind"
         return _join(arrays, stacks, axis, None, how.dtype, casting, None, None, None, None)
+
+
+def sort_keywords(
+    pattern: str, lengths: Lengths, keywords: Keywords, pad: Any, out: Any
+) -> tuple[Lengths, Conversion, Any, Any]:
+    """The arguments of `rearrange`, once each keyword that names an axis is that axis's length."""
+    given = dict(zip(Conversion._fields, keywords, strict=True), pad=pad, out=out)
+    for name in re.findall(r"\w+", pattern):
+        if given.get(name) is not None:
+            lengths = {**lengths, name: given.pop(name)}
+    pad = given.pop("pad", None)
+    out = given.pop("out", None)
+    return lengths, Conversion(**given), pad, out
+
+
+def is_instance(x: object, module: str, name: str) -> bool:
+    """Whether `x` is of a library's class. It never imports the library."""
+    return module in sys.modules and isinstance(x, getattr(sys.modules[module], name))
 
 
 def is_list(x: object) -> bool:
