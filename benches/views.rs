@@ -124,7 +124,8 @@ fn transposes(criterion: &mut Criterion) {
 }
 
 fn main() {
-    let (warm_up, measurement) = (Duration::from_millis(200), Duration::from_secs(1));
+    let warm_up = Duration::from_millis(200);
+    let measurement = Duration::from_secs(1);
     let mut criterion = Criterion::default()
         .warm_up_time(warm_up)
         .measurement_time(measurement)

@@ -1,11 +1,8 @@
-"""Quantises a language model with the convert_weights example and with PyTorch, and scores it.
+"""Quantises a language model to each format with the command, and scores it in `transformers`.
 
-Takes the example's executable and a model's name or folder. It needs `transformers` and GNU time.
+It takes a model's name on the Hugging Face hub, or its folder. It needs GNU time.
 """
 
-import json
-import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,74 +10,52 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import torch
-from safetensors.torch import load_file, save_file
+import transformers
+from huggingface_hub import snapshot_download
 
-INDEX, SUFFIX, BLOCK = "model.safetensors.index.json", "_proj.weight", 128
-WINDOWS, TOKENS = 8, 512
-
-
-def shards(folder: Path) -> list[str]:
-    return sorted(set(json.loads((folder / INDEX).read_text())["weight_map"].values()))
+FORMATS = ["fp8", "fp8-block", "int8", "int4", "nvfp4", "mxfp4"]
+WINDOWS, TOKENS = 4, 512
 
 
-def with_torch(source: Path, output: Path) -> None:
-    """The usual recipe, a shard at a time."""
-    output.mkdir(exist_ok=True)
-    for shard in shards(source):
-        tensors = load_file(source / shard)
-        for name in [name for name in tensors if name.endswith(SUFFIX)]:
-            rows, columns = tensors[name].shape
-            wide = torch.nn.functional.pad(tensors[name], (0, -columns % BLOCK, 0, -rows % BLOCK))
-            tiles = wide.float().view(wide.shape[0] // BLOCK, BLOCK, -1, BLOCK)
-            scales = tiles.abs().amax((1, 3), keepdim=True) / 448
-            values = (tiles / scales).to(torch.float8_e4m3fn).view(wide.shape)
-            tensors[name] = values[:rows, :columns].contiguous()
-            tensors[f"{name}_scale_inv"] = scales[:, 0, :, 0].contiguous()
-        save_file(tensors, output / shard)
-
-
-def measured(*command: object) -> str:
-    """The median time and peak memory of a whole process."""
-    timed = ["time", "--format=%e %M", *map(str, command)]
-    runs = [subprocess.run(timed, check=True, capture_output=True) for _ in range(5)]
-    figures = zip(*(map(float, run.stderr.split()[-2:]) for run in runs), strict=True)
-    seconds, kibibytes = map(statistics.median, figures)
-    return f"{seconds:.2f} s, {kibibytes / 1024:.0f} MiB"
-
-
-def main(example: str, name: str) -> None:
-    # Not at the top, where the PyTorch script would be charged for it.
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
+def perplexity(folder: Path) -> float:
+    """On Python's reference manual. A masked model is asked for every seventh token."""
     text = "\n".join(topics[key] for key in ("execmodel", "objects", "import", "types"))
-    tokens = AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids
-    windows = tokens[0, : WINDOWS * TOKENS].view(WINDOWS, 1, TOKENS)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokens = tokenizer(text, return_tensors="pt").input_ids
+    windows = labels = tokens[0, : WINDOWS * TOKENS].view(WINDOWS, 1, TOKENS)
+    kind = transformers.AutoModelForCausalLM
+    if tokenizer.mask_token_id is not None:
+        kind = transformers.AutoModelForMaskedLM
+        is_asked = torch.arange(TOKENS) % 7 == 3
+        labels = windows.where(is_asked, -100)
+        windows = windows.where(~is_asked, tokenizer.mask_token_id)
+    model, notes = kind.from_pretrained(folder, output_loading_info=True)
+    if any(notes.values()):
+        raise SystemExit(f"{folder} did not load whole: {notes}")
+    with torch.no_grad():
+        losses = [model(ids, labels=own).loss for ids, own in zip(windows, labels, strict=True)]
+    return torch.stack(losses).mean().exp().item()
 
-    @torch.no_grad()
-    def perplexity(folder: Path) -> float:
-        model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-        return torch.stack([model(ids, labels=ids).loss for ids in windows]).mean().exp().item()
 
-    with tempfile.TemporaryDirectory() as scratch:
-        source, ours, theirs, back = (Path(scratch, each) for each in ("a", "b", "c", "d"))
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16)
-        model.save_pretrained(source, max_shard_size="100MB")
-        quantize = ["bfloat16", "--quantize", f"*{SUFFIX}"]
-        print("restride:", measured(example, source / INDEX, ours, *quantize))
-        print("PyTorch:", measured(sys.executable, __file__, "--with-torch", source, theirs))
-        print("of which starting PyTorch:", measured(sys.executable, "-c", "import torch"))
-        for shard in shards(source):
-            a, b = load_file(ours / shard), load_file(theirs / shard)
-            for key in a.keys() | b.keys():
-                if not a[key].view(torch.uint8).equal(b[key].view(torch.uint8)):
-                    raise SystemExit(f"{key} differs")
-        print("restride, back:", measured(example, ours / INDEX, back, "bfloat16"))
-        shutil.copy(source / "config.json", back)
-        print(f"perplexity: {perplexity(source):.3f}, and then {perplexity(back):.3f}")
+def main(name: str) -> None:
+    wanted = ["*.json", "*.safetensors", "*.txt", "*.model"]
+    source = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=wanted))
+    print("| format | MiB | s | peak MiB | perplexity |\n|---|--:|--:|--:|--:|")
+
+    def row(label: str, folder: Path, costs: str) -> None:
+        size = sum(path.stat().st_size for path in folder.glob("*.safetensors")) / 2**20
+        print(f"| {label} | {size:.0f} | {costs} | {perplexity(folder):.2f} |", flush=True)
+
+    row("as it was", source, "– | –")
+    for each in FORMATS:
+        with tempfile.TemporaryDirectory() as output:
+            line = [sys.executable, "-m", "restride", "convert", source, output, "--quantize", each]
+            timed = subprocess.run(
+                ["time", "--format=%e %M", *line], check=True, capture_output=True
+            )
+            seconds, kibibytes = map(float, timed.stderr.split()[-2:])
+            row(each, Path(output), f"{seconds:.2f} | {kibibytes / 1024:.0f}")
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--with-torch":
-        with_torch(*map(Path, sys.argv[2:]))
-    else:
-        main(*sys.argv[1:])
+    main(*sys.argv[1:])

@@ -17,7 +17,8 @@ const PEER: &str = "#a8b1bb";
 pub fn svg(table: &Table, peers: Range<usize>) -> Result<String, fmt::Error> {
     let ours = |row: &crate::table::Row| row.shares[0].unwrap_or(0.0);
     let most = table.rows.iter().map(ours).fold(1.5, f64::max);
-    let (width, bottom) = (LEFT + most * UNIT + 50.0, TOP + ROW * table.rows.len() as f64);
+    let width = LEFT + most * UNIT + 50.0;
+    let bottom = TOP + ROW * table.rows.len() as f64;
     let mut out = String::new();
     let size = format!(r#"width="{width:.0}" height="{:.0}""#, bottom + 12.0);
     writeln!(
@@ -36,10 +37,8 @@ pub fn svg(table: &Table, peers: Range<usize>) -> Result<String, fmt::Error> {
         writeln!(out, r#"<text x="{}" y="39">{label}</text>"#, x + 14.0)?;
     }
     for (i, row) in table.rows.iter().enumerate() {
-        let (y, best) = (
-            TOP + ROW * i as f64,
-            row.shares[peers.clone()].iter().flatten().fold(0.0, |a, &b| b.max(a)),
-        );
+        let y = TOP + ROW * i as f64;
+        let best = row.shares[peers.clone()].iter().flatten().fold(0.0, |a, &b| b.max(a));
         writeln!(
             out,
             r#"<text x="{}" y="{}" text-anchor="end">{}</text>"#,

@@ -149,8 +149,8 @@ impl Options {
 
     #[cfg(feature = "opencl")]
     fn opencl(&self) -> Result<()> {
-        let (device, mut cases) =
-            (restride::copy::opencl::Device::open(self.device)?, case::parse(case::WORKLOADS)?);
+        let device = restride::copy::opencl::Device::open(self.device)?;
+        let mut cases = case::parse(case::WORKLOADS)?;
         cases.retain(|case| case.floor_bytes() > 4 << 20);
         let table =
             self.table(opencl::CONTESTANTS.into(), &cases, |case| opencl::race(&device, case))?;
@@ -186,7 +186,8 @@ impl Options {
 }
 
 fn main() -> Result<()> {
-    let (mut options, mut suites) = (Options::default(), Vec::new());
+    let mut options = Options::default();
+    let mut suites = Vec::new();
     let mut args = std::env::args().skip(1);
     while let Some(arg) = args.next() {
         match &arg[..] {

@@ -1,7 +1,8 @@
 //! The large workloads on a device, beside a buffer copy and a kernel with one item for each element.
 
 use anyhow::{Result, ensure};
-use restride::copy::opencl::{Buffer, Device, Operand, copy};
+use restride::copy::gpu::{Operand, copy};
+use restride::copy::opencl::{Buffer, Device};
 use restride::storage::opencl::Argument;
 use restride::{Conversion, Layout};
 
@@ -20,7 +21,8 @@ __kernel void naive(__global const T *src, __global T *dst, __constant int *axes
 }";
 
 fn naive(src: &Buffer, dst: &Buffer, layout: &Layout, size: usize) -> Result<()> {
-    let (device, layout) = (src.device(), layout.fused());
+    let device = src.device();
+    let layout = layout.fused();
     let axes: Vec<_> = layout
         .shape()
         .iter()
@@ -34,10 +36,8 @@ fn naive(src: &Buffer, dst: &Buffer, layout: &Layout, size: usize) -> Result<()>
         c"naive",
     )?;
     let numbers = [layout.rank(), layout.offset(), layout.len()].map(|n| Argument::Long(n as i64));
-    let (arguments, group) = (
-        [[src, dst, &axes].map(Argument::Buffer), numbers].concat(),
-        kernel.max_work_group()?.min(256),
-    );
+    let arguments = [[src, dst, &axes].map(Argument::Buffer), numbers].concat();
+    let group = kernel.max_work_group()?.min(256);
     // SAFETY: the arguments are the kernel's, and the buffers cover the case.
     Ok(unsafe { kernel.launch(&arguments, layout.len().div_ceil(group), group) }?)
 }

@@ -25,7 +25,9 @@ pub fn all(case: &Case) -> [Option<Contestant<'_>>; 3] {
 
 fn runs<T: Pod + Send + Sync>(case: &Case) -> [Option<Run<'_>>; 3] {
     const VALID: &str = "the case is valid";
-    let (shape, strides, offset) = (case.src.shape(), case.src.strides(), case.src.offset());
+    let shape = case.src.shape();
+    let strides = case.src.strides();
+    let offset = case.src.offset();
     let ndarray = move |src: &[u8], dst: &mut [u8]| {
         let view = View::<T>::with_layout(cast_slice(src), case.src.clone()).expect(VALID);
         let mut dst = ArrayViewMutD::from_shape(shape, cast_slice_mut(dst)).expect(VALID);

@@ -47,7 +47,8 @@ fn growth() -> Result<()> {
             MALLOC,
             &[Some(race::restride(&case, Tuning::current()))],
         )?;
-        let (speed, share) = (case.floor_bytes() as f64 / floor / 1e9, shares[0].unwrap_or(0.0));
+        let speed = case.floor_bytes() as f64 / floor / 1e9;
+        let share = shares[0].unwrap_or(0.0);
         println!(
             "| {} | {} | {speed:.1} | {:.1} | {share:.2} |",
             case.name,

@@ -5,7 +5,7 @@ use xshell::{Shell, cmd};
 
 use crate::{python, system};
 
-const SUITES: [&str; 13] = [
+const SUITES: [&str; 15] = [
     "jobs",
     "cliffs",
     "workloads",
@@ -16,13 +16,17 @@ const SUITES: [&str; 13] = [
     "python",
     "calls",
     "narrow",
+    "four_bits",
+    "volumes",
     "sweep",
     "casts",
     "opencl",
 ];
 
 pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
-    let (mut suites, mut options, mut filter) = (Vec::new(), Vec::new(), "");
+    let mut suites = Vec::new();
+    let mut options = Vec::new();
+    let mut filter = "";
     let mut arguments = arguments.iter().map(String::as_str);
     while let Some(argument) = arguments.next() {
         match argument {
@@ -53,7 +57,8 @@ pub fn run(sh: &Shell, arguments: &[String]) -> Result<()> {
             "views" => {
                 cmd!(sh, "cargo bench -p restride-benches --bench views -- {filter}").run()?
             }
-            "jobs" | "cliffs" | "python" | "calls" | "narrow" | "sweep" | "casts" => {
+            "jobs" | "cliffs" | "python" | "calls" | "narrow" | "four_bits" | "volumes"
+            | "sweep" | "casts" => {
                 let python = match &interpreter {
                     Some(python) => python,
                     None => interpreter.insert(python::install_wheels(sh, "wheel")?),

@@ -30,7 +30,7 @@ pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
 
 /// These steps each have a build folder of their own.
 fn in_other_builds(sh: &Shell, steps: &mut Steps<'_>) {
-    steps.run("AVX-512, on a model of its vectors", || avx512_model(sh));
+    steps.run("AVX-512, on a model of its vectors", || avx512(sh));
     cross::run(sh, steps);
     safety::sanitize(sh, steps);
 }
@@ -45,7 +45,6 @@ fn on_this_system(sh: &Shell, steps: &mut Steps<'_>) {
             .run()?)
     });
     devices::run(sh, steps);
-    steps.run("AVX-512, native", avx512_is_native);
     steps.run("Python lints", || python_lints(sh));
     steps.run("Python: the DLPack header", || dlpack_header(sh));
     steps.run("Python tests", || {
@@ -71,20 +70,15 @@ fn each_crate_alone(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// The host tests run every tier that the processor has. This says so when that leaves one out.
-fn avx512_is_native() -> Result<()> {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512bw") {
-        return Ok(());
-    }
-    Err(Skip::optional(
-        "this processor has no AVX-512, so its intrinsics were compiled but not run",
-    ))
-}
-
-fn avx512_model(sh: &Shell) -> Result<()> {
+/// The host tests run every tier that the processor has. Where that leaves AVX-512 out, this runs it
+/// on a software model of its vectors.
+fn avx512(sh: &Shell) -> Result<()> {
     if !cfg!(target_arch = "x86_64") {
         return Err(Skip::optional("this is not x86-64"));
+    }
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512bw") {
+        return Err(Skip::optional("the host tests ran the real instructions"));
     }
     let command = cmd!(
         sh,

@@ -71,11 +71,11 @@ fn python_blocks(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// The files are in `crates/tensor/tests/stored`.
+/// The files are in `crates/files/tests/stored`.
 fn stored_data(sh: &Shell) -> Result<()> {
     system::opencl(sh)?;
     let test = devices::TEST;
-    cmd!(sh, "cargo {test...} --test stored --example convert_weights").run()?;
+    cmd!(sh, "cargo {test...} --test files stored").run()?;
     let python = python::install_wheels(sh, "dev")?;
     Ok(cmd!(sh, "{python} -m pytest -q -rs crates/python/tests/test_stored.py").run()?)
 }

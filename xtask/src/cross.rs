@@ -4,10 +4,10 @@ use anyhow::Result;
 use xshell::{PushEnv, Shell, cmd};
 
 use crate::steps::{Skip, Steps};
-use crate::system::{self, HOST_FEATURES, LIBRARY_TESTS, SAFETENSORS, succeeds};
+use crate::system::{self, FILES, HOST_FEATURES, LIBRARY_TESTS, succeeds};
 
 /// The oldest Rust that the workspace supports, so this checks that claim too.
-const RUST: &str = "1.94.0";
+const RUST: &str = "1.89.0";
 const FOLDER: &str = "target/cross";
 
 pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
@@ -28,12 +28,12 @@ fn toolchain(sh: &Shell) -> Result<[PushEnv<'_>; 3]> {
     let packages = [
         "rust",
         "rust-src",
-        "rust-std-aarch64-apple-darwin",
         "rust-std-aarch64-unknown-linux-gnu",
         "rust-std-wasm32-unknown-unknown",
     ];
     let packages = packages.map(|name| format!("{name}={RUST}"));
-    let (stamp, wanted) = (prefix.join("installed.txt"), packages.join("\n"));
+    let stamp = prefix.join("installed.txt");
+    let wanted = packages.join("\n");
     if sh.read_file(&stamp).ok().as_ref() != Some(&wanted) {
         if !succeeds(cmd!(sh, "micromamba --version")) {
             return Err(Skip::optional("install micromamba, which fetches the toolchain"));
@@ -66,8 +66,8 @@ fn test(sh: &Shell, triple: &str, flags: &str, runner: &str, arguments: &[&str])
 pub fn aarch64(sh: &Shell) -> Result<()> {
     let _toolchain = toolchain(sh)?;
     system::install(sh, &["qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
-    let (flags, runner) =
-        ("-Clinker=aarch64-linux-gnu-gcc", "qemu-aarch64 -L /usr/aarch64-linux-gnu");
+    let flags = "-Clinker=aarch64-linux-gnu-gcc";
+    let runner = "qemu-aarch64 -L /usr/aarch64-linux-gnu";
     test(
         sh,
         "aarch64-unknown-linux-gnu",
@@ -81,7 +81,7 @@ fn i686(sh: &Shell) -> Result<()> {
     let _toolchain = toolchain(sh)?;
     system::install(sh, &["gcc-i686-linux-gnu", "libc6-dev-i386-cross"])?;
     let runner = "/usr/i686-linux-gnu/lib/ld-linux.so.2 --library-path /usr/i686-linux-gnu/lib";
-    let arguments = [&LIBRARY_TESTS[..], &["-Zbuild-std", SAFETENSORS]].concat();
+    let arguments = [&LIBRARY_TESTS[..], &["-Zbuild-std", FILES]].concat();
     test(sh, "i686-unknown-linux-gnu", "-Clinker=i686-linux-gnu-gcc", runner, &arguments)
 }
 
@@ -101,7 +101,7 @@ fn windows(sh: &Shell) -> Result<()> {
     // An idle server exits, and takes with it a program that starts just then. This one stays.
     sh.create_dir(folder.join("wine"))?;
     succeeds(cmd!(sh, "wineserver -p"));
-    let arguments = [&LIBRARY_TESTS[..], &["-Zbuild-std", SAFETENSORS]].concat();
+    let arguments = [&LIBRARY_TESTS[..], &["-Zbuild-std", FILES]].concat();
     let verdict = test(sh, "x86_64-pc-windows-gnu", "", "wine", &arguments);
     succeeds(cmd!(sh, "wineserver -k"));
     verdict
@@ -136,6 +136,6 @@ fn wasm(sh: &Shell) -> Result<()> {
 
 fn apple(sh: &Shell) -> Result<()> {
     let _toolchain = toolchain(sh)?;
-    let options = ["--all-targets", "--target=aarch64-apple-darwin", HOST_FEATURES];
+    let options = ["--all-targets", "--target=aarch64-apple-darwin", "-Zbuild-std", HOST_FEATURES];
     Ok(cmd!(sh, "env cargo clippy {options...} --features=restride/opencl -- -D warnings").run()?)
 }

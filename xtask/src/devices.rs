@@ -99,13 +99,17 @@ fn oclgrind(sh: &Shell) -> Result<()> {
     system::install(sh, &["oclgrind"])?;
     let _driver = test_driver(sh)?;
     // It cannot run `quantizing`, for want of correctly rounded division.
-    let files = ["--test=devices", "--test=moving", "--test=opencl"];
+    under_oclgrind(sh, &["--test=copies", "--test=tensors", "--", "devices::", "moving::"])?;
+    under_oclgrind(sh, &["--test=opencl", "--"])
+}
+
+fn under_oclgrind(sh: &Shell, tests: &[&str]) -> Result<()> {
     let filters = "--test-threads 1 --skip cuda --skip no_platform --skip threads_share".split(' ');
     // It cannot run the 128-bit integers of an optimised tile, nor the marks that inlining leaves.
     let as_written = "-cl-opt-disable -Dalways_inline=noinline";
     // Oclgrind reports on the standard error, and leaves the exit status alone.
     let output =
-        cmd!(sh, "oclgrind --data-races --uniform-writes --build-options {as_written} cargo {TEST...} {files...} -- {filters...}")
+        cmd!(sh, "oclgrind --data-races --uniform-writes --build-options {as_written} cargo {TEST...} {tests...} {filters...}")
             .env("RESTRIDE_TEST_PERCENT", "75")
             .ignore_status()
             .output()?;
@@ -139,7 +143,7 @@ pub fn on_gpu(sh: &Shell, steps: &mut Steps<'_>) {
             let options = ["--target-processes=all", "--error-exitcode=1"];
             cmd!(
                 sh,
-                "compute-sanitizer --tool {tool} {options...} cargo {TEST...} --test devices cuda"
+                "compute-sanitizer --tool {tool} {options...} cargo {TEST...} --test copies --test tensors cuda"
             )
             .run()?;
         }

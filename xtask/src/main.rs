@@ -25,7 +25,7 @@ cargo xtask TASK
   ci [STEP]...   everything that CI runs, or the steps whose names contain a STEP
   bench [SUITE]... [--filter A,B] [--device N] [--alone | --candidates]
                  suites: jobs cliffs workloads hptt57 random sizes views python calls narrow sweep
-                 casts opencl (default: all)
+                 casts four_bits volumes opencl (default: all)
   aarch64        the copy tests on NEON, under qemu-user
   gpu            on an NVIDIA GPU: the device tests, under compute-sanitizer too, and the race
   wheel [OPTION]...

@@ -12,6 +12,7 @@ use crate::steps::Steps;
 pub fn run(sh: &Shell, steps: &mut Steps<'_>) {
     steps.run("outside: each crate, through a git URL", || through_git(sh));
     steps.run("outside: the packaged archives", || archives(sh));
+    steps.run("outside: cargo install, through a git URL", || install_command(sh));
     steps.run("outside: pip, through a git URL", || pip_through_git(sh));
 }
 
@@ -23,7 +24,8 @@ pub fn code_blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item =
 
 /// Builds and runs a new crate that has one dependency, and a README's example as its `main.rs`.
 fn run_example(sh: &Shell, readme: impl AsRef<Path>, dependency: &str) -> Result<()> {
-    let (folder, target) = (sh.create_temp_dir()?, sh.current_dir().join("target/outside"));
+    let folder = sh.create_temp_dir()?;
+    let target = sh.current_dir().join("target/outside");
     let readme = sh.read_file(readme)?;
     let example = code_blocks(&readme, "rust").next().context("the README has no example")?;
     sh.write_file(folder.path().join("src/main.rs"), example)?;
@@ -42,7 +44,7 @@ fn git_url(sh: &Shell) -> Result<(String, String)> {
 
 fn through_git(sh: &Shell) -> Result<()> {
     let (url, commit) = git_url(sh)?;
-    for folder in ["layout", "storage", "view", "convert", "copy", "dlpack", "restride"] {
+    for folder in ["layout", "storage", "view", "convert", "copy", "dlpack", "files", "restride"] {
         let name = if folder == "restride" { folder.into() } else { format!("restride-{folder}") };
         run_example(
             sh,
@@ -55,7 +57,8 @@ fn through_git(sh: &Shell) -> Result<()> {
 
 fn archives(sh: &Shell) -> Result<()> {
     let folder = sh.create_temp_dir()?;
-    let (out, version) = (folder.path(), env!("CARGO_PKG_VERSION"));
+    let out = folder.path();
+    let version = env!("CARGO_PKG_VERSION");
     cmd!(sh, "cargo package --quiet --workspace --allow-dirty --no-verify --target-dir {out}")
         .run()?;
     let mut dependency = format!("restride = \"{version}\"\n\n[patch.crates-io]\n");
@@ -65,6 +68,16 @@ fn archives(sh: &Shell) -> Result<()> {
             &format!("{name} = {{ path = {:?} }}\n", out.join(format!("{name}-{version}")));
     }
     run_example(sh, out.join(format!("restride-{version}/README.md")), &dependency)
+}
+
+fn install_command(sh: &Shell) -> Result<()> {
+    let (url, commit) = git_url(sh)?;
+    let folder = sh.create_temp_dir()?;
+    let root = folder.path();
+    let options = ["--quiet", "--debug", "--locked", "--target-dir=target/outside"];
+    cmd!(sh, "cargo install restride-cli --git {url} --rev {commit} --root {root} {options...}")
+        .run()?;
+    python::try_command(sh, &root.join("bin/restride"))
 }
 
 fn pip_through_git(sh: &Shell) -> Result<()> {

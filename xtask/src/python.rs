@@ -2,18 +2,20 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::system;
 
 /// The environment's interpreter. It is kept between runs, since PyTorch is a large download.
 pub fn environment(sh: &Shell) -> Result<PathBuf> {
-    let (folder, requirements) =
-        (sh.current_dir().join("target/venv"), "crates/python/requirements-dev.txt");
-    let (python, stamp, wanted) =
-        (folder.join("bin/python"), folder.join("installed.txt"), sh.read_file(requirements)?);
+    let folder = sh.current_dir().join("target/venv");
+    let requirements = "crates/python/requirements-dev.txt";
+    let python = folder.join("bin/python");
+    let stamp = folder.join("installed.txt");
+    let wanted = sh.read_file(requirements)?;
     if sh.read_file(&stamp).ok().as_ref() != Some(&wanted) {
         bare_environment(sh, &folder)?;
         cmd!(sh, "{python} -m pip install --quiet --no-compile -r {requirements}").run()?;
@@ -38,7 +40,14 @@ pub fn maturin<'a>(sh: &'a Shell, verb: &str, package: &str, out: &Path) -> Resu
 /// Builds the module, with CUDA, and OpenCL if that can be had, and the example extension, and
 /// installs both. They use the system's OpenCL loader.
 pub fn install_wheels(sh: &Shell, profile: &str) -> Result<PathBuf> {
-    let (python, wheels) = (environment(sh)?, sh.create_temp_dir()?);
+    // Several steps of one run ask for the same build.
+    static INSTALLED: Mutex<String> = Mutex::new(String::new());
+    let mut installed = INSTALLED.lock().expect("no step has panicked");
+    let python = environment(sh)?;
+    if *installed == profile {
+        return Ok(python);
+    }
+    let wheels = sh.create_temp_dir()?;
     let out = wheels.path();
     let devices =
         if system::opencl(sh).is_ok() { "--features=cuda,opencl" } else { "--features=cuda" };
@@ -47,12 +56,29 @@ pub fn install_wheels(sh: &Shell, profile: &str) -> Result<PathBuf> {
         // As in the profile `test`, which maturin cannot use.
         .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1")
         .run()?;
-    maturin(sh, "build", "crates/python/example", out)?
-        .args(["--auditwheel=skip", "--profile=dev"])
-        .run()?;
+    build_example(sh, out)?;
     let wheels = sh.read_dir(out)?;
     cmd!(sh, "{python} -m pip install --quiet --force-reinstall --no-deps {wheels...}").run()?;
+    *installed = profile.into();
     Ok(python)
+}
+
+/// Builds the example extension as its readers will: from a copy outside the workspace.
+fn build_example(sh: &Shell, out: &Path) -> Result<()> {
+    let root = sh.current_dir();
+    let copy = sh.create_dir("target/example-extension")?;
+    let facade = root.join("crates/restride");
+    let manifest = sh.read_file("crates/python/example/Cargo.toml")?;
+    let manifest = manifest.replace(r#""../../restride""#, &format!("{facade:?}"));
+    sh.write_file(copy.join("Cargo.toml"), manifest + "\n[workspace]\n")?;
+    for file in ["pyproject.toml", "src/lib.rs"] {
+        sh.write_file(copy.join(file), sh.read_file(format!("crates/python/example/{file}"))?)?;
+    }
+    sh.copy_file("Cargo.lock", &copy)?;
+    Ok(maturin(sh, "build", "target/example-extension", out)?
+        .args(["--auditwheel=skip", "--profile=dev"])
+        .env("CARGO_TARGET_DIR", root.join("target/outside"))
+        .run()?)
 }
 
 /// Has pip build the module in a new environment, unoptimised, and tries it there.
@@ -69,12 +95,26 @@ for device in 'opencl', 'cuda':
     else:
         raise SystemExit('a default build has ' + device)
 ";
-    let (folder, target) = (sh.create_temp_dir()?, sh.current_dir().join("target/outside"));
+    let folder = sh.create_temp_dir()?;
+    let target = sh.current_dir().join("target/outside");
     let python = bare_environment(sh, folder.path())?;
-    let _outside = sh.push_dir(folder.path());
+    let outside = sh.push_dir(folder.path());
     cmd!(sh, "{python} -m pip install --quiet --no-cache-dir {source}")
         .env("CARGO_TARGET_DIR", target)
         .env("MATURIN_PEP517_ARGS", "--profile dev")
         .run()?;
-    Ok(cmd!(sh, "{python} -c {SCRIPT}").quiet().run()?)
+    cmd!(sh, "{python} -c {SCRIPT}").quiet().run()?;
+    drop(outside);
+    try_command(sh, &python.with_file_name("restride"))
+}
+
+/// Has an installed `restride` dequantise a file, and list the result.
+pub fn try_command(sh: &Shell, command: &Path) -> Result<()> {
+    let folder = sh.create_temp_dir()?;
+    let output = folder.path().join("floats.safetensors");
+    let input = "crates/files/tests/stored/1f6566f/converted.safetensors";
+    cmd!(sh, "{command} convert {input} {output} --dtype float16").run()?;
+    let listing = cmd!(sh, "{command} info {output}").read()?;
+    ensure!(listing.contains("float16") && listing.contains("quantisation: none"), "{listing}");
+    Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use crate::steps::{Skip, Steps};
-use crate::system::{self, LIBRARY_TESTS, SAFETENSORS, succeeds};
+use crate::system::{self, FILES, LIBRARY_TESTS, succeeds};
 
 fn nightly_host(sh: &Shell) -> Result<String> {
     let host = cmd!(sh, "rustup run nightly rustc --print host-tuple").ignore_stderr().read();
@@ -15,7 +15,7 @@ pub fn sanitize(sh: &Shell, steps: &mut Steps<'_>) {
     // The copy tests run every tier by themselves.
     steps.run("AddressSanitizer, with leak checks", || {
         let host = nightly_host(sh)?;
-        Ok(cmd!(sh, "rustup run nightly cargo test --tests {LIBRARY_TESTS...} {SAFETENSORS} --target {host} --target-dir target/asan")
+        Ok(cmd!(sh, "rustup run nightly cargo test --tests {LIBRARY_TESTS...} {FILES} --target {host} --target-dir target/asan")
             .env("RUSTFLAGS", "-Zsanitizer=address --cfg restride_sanitize")
             .env("ASAN_OPTIONS", "detect_leaks=1:allocator_may_return_null=1")
             .env("RESTRIDE_TEST_PERCENT", "50")

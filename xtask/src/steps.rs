@@ -48,7 +48,8 @@ impl<'a> Steps<'a> {
             return;
         }
         eprintln!("\n== {name}");
-        let (start, in_ci) = (Instant::now(), std::env::var("CI").is_ok_and(|ci| ci == "true"));
+        let start = Instant::now();
+        let in_ci = std::env::var("CI").is_ok_and(|ci| ci == "true");
         let line = match step() {
             Ok(()) => format!("passed   {name} ({:.0} s)", start.elapsed().as_secs_f64()),
             Err(error)
@@ -67,7 +68,8 @@ impl<'a> Steps<'a> {
 
     /// Runs two lists of steps side by side, so that a core is not idle while one links or waits.
     pub fn side_by_side(&mut self, sh: &Shell, [first, second]: [fn(&Shell, &mut Steps<'_>); 2]) {
-        let (other_shell, mut other) = (sh.clone(), Steps::new(self.filter));
+        let other_shell = sh.clone();
+        let mut other = Steps::new(self.filter);
         std::thread::scope(|scope| {
             let other = &mut other;
             scope.spawn(move || second(&other_shell, other));

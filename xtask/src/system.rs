@@ -9,7 +9,7 @@ use crate::steps::Skip;
 
 /// Every feature of the libraries that needs nothing from the system.
 pub const HOST_FEATURES: &str =
-    "--features=restride/image,restride/ndarray,restride/safetensors,restride/serde";
+    "--features=restride/files,restride/image,restride/ndarray,restride/serde";
 
 /// The same tests but the facade's, whose examples take as long to build as the engine does.
 pub const LIBRARY_TESTS: [&str; 9] = [
@@ -23,7 +23,7 @@ pub const LIBRARY_TESTS: [&str; 9] = [
     "-prestride-view",
     "--features=restride-tensor/image,restride-tensor/ndarray,restride-tensor/rayon,restride-tensor/serde",
 ];
-pub const SAFETENSORS: &str = "--features=restride-tensor/safetensors";
+pub const FILES: &str = "-prestride-files";
 
 pub fn succeeds(command: Cmd<'_>) -> bool {
     command.quiet().ignore_stdout().ignore_stderr().run().is_ok()

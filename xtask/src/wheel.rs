@@ -16,8 +16,10 @@ const LOADER_LICENCE: &str = "/usr/share/doc/ocl-icd-libopencl1/copyright";
 /// Builds a manylinux wheel that carries an OpenCL loader. `options` go to maturin.
 pub fn build(sh: &Shell, options: &[String]) -> Result<PathBuf> {
     system::opencl(sh)?;
-    let (python, scratch) = (python::environment(sh)?, sh.create_temp_dir()?);
-    let (bare, unpacked) = (scratch.path().join("bare"), scratch.path().join("unpacked"));
+    let python = python::environment(sh)?;
+    let scratch = sh.create_temp_dir()?;
+    let bare = scratch.path().join("bare");
+    let unpacked = scratch.path().join("unpacked");
     python::maturin(sh, "build", "crates/python", &bare)?
         .args(["--features=opencl", "--auditwheel=repair"])
         .args(options)
@@ -61,8 +63,9 @@ else:
     matrix = matrix.to('opencl')
 assert matrix.T.copy().tolist() == [[1], [2]]
 ";
-    let (wheel, folder, no_drivers) =
-        (build(sh, &[])?, sh.create_temp_dir()?, sh.create_temp_dir()?);
+    let wheel = build(sh, &[])?;
+    let folder = sh.create_temp_dir()?;
+    let no_drivers = sh.create_temp_dir()?;
     let python = python::bare_environment(sh, folder.path())?;
     cmd!(sh, "{python} -m pip install --quiet {wheel}").run()?;
     cmd!(sh, "{python} -c {SCRIPT}").quiet().env("OCL_ICD_VENDORS", no_drivers.path()).run()?;

@@ -8,7 +8,8 @@ use restride_fuzz::{extents, integer, integers, operate};
 
 fn run(input: &mut Unstructured<'_>) -> Result<()> {
     let shape = extents(input)?;
-    let (strides, number) = (integers(input, shape.len())?, integer(input)? as usize);
+    let strides = integers(input, shape.len())?;
+    let number = integer(input)? as usize;
     let made = match input.int_in_range(0..=3)? {
         0 => Layout::new(&shape, &strides, number),
         1 => Layout::from_strides(&shape, &strides),

@@ -24,8 +24,8 @@ pub fn extents(input: &mut Unstructured<'_>) -> Result<Vec<usize>> {
 
 /// The layout after one operation, or as it was if the operation is refused.
 pub fn operate(input: &mut Unstructured<'_>, layout: &Layout, may_repeat: bool) -> Result<Layout> {
-    let ([a, b, c], axis) =
-        ([integer(input)?, integer(input)?, integer(input)?], input.int_in_range(-4..=7)?);
+    let [a, b, c] = [integer(input)?, integer(input)?, integer(input)?];
+    let axis = input.int_in_range(-4..=7)?;
     let range = SliceRange::new(
         input.arbitrary::<bool>()?.then_some(a),
         input.arbitrary::<bool>()?.then_some(b),
