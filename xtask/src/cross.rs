@@ -93,6 +93,10 @@ fn windows(sh: &Shell) -> Result<()> {
     let exports = folder.join("bcryptprimitives.def");
     sh.write_file(&exports, "EXPORTS ProcessPrng = advapi32.SystemFunction036\n")?;
     cmd!(sh, "x86_64-w64-mingw32-gcc -shared {exports} -o {folder}/bcryptprimitives.dll").run()?;
+    // Rust 1.89 links two startup objects that `-Zbuild-std` does not make. On x86-64 they are empty.
+    for name in ["rsbegin.o", "rsend.o"] {
+        cmd!(sh, "x86_64-w64-mingw32-gcc -c -x c /dev/null -o {folder}/{name}").run()?;
+    }
     let _wine = [
         sh.push_env("WINEPATH", &folder),
         sh.push_env("WINEPREFIX", folder.join("wine")),
@@ -102,7 +106,8 @@ fn windows(sh: &Shell) -> Result<()> {
     sh.create_dir(folder.join("wine"))?;
     succeeds(cmd!(sh, "wineserver -p"));
     let arguments = [&LIBRARY_TESTS[..], &["-Zbuild-std", FILES]].concat();
-    let verdict = test(sh, "x86_64-pc-windows-gnu", "", "wine", &arguments);
+    let flags = format!("-Lnative={}", folder.display());
+    let verdict = test(sh, "x86_64-pc-windows-gnu", &flags, "wine", &arguments);
     succeeds(cmd!(sh, "wineserver -k"));
     verdict
 }
