@@ -136,7 +136,7 @@ def test_a_source_that_is_its_own_destination_is_right(store, tmp_path):
             again = array.file[array.name]
         for source in array, again, da.from_array(array, 4, name=False):
             for memory in None, 8000:
-                before = array[...].copy()
+                before = np.asarray(source).copy()
                 restride.rearrange(source, REVERSE, out=array, memory=memory)
                 assert np.array_equal(array[...], before.T), kind
 

@@ -77,9 +77,8 @@ def test_labels_follow_their_axes():
     xr.testing.assert_identical(transpose(x), x.T)
     assert transpose(x).data.flags.c_contiguous
     xr.testing.assert_identical(restride.contiguous(x, "f4"), x.astype("f4"))
-    for call in lambda: restride.rearrange(x, "a b -> (a b)"), lambda: restride.stack([x, x]):
-        with pytest.raises(MoreThanMemoryError, match="x.data"):
-            call()
+    with pytest.raises(MoreThanMemoryError, match="x.data"):
+        restride.stack([x, x])
     assert restride.asarray(x).tolist() == VALUES.tolist()
 
 

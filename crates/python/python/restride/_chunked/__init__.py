@@ -16,7 +16,7 @@ import numpy as np
 from .. import _restride as engine
 from .._movers.recipe import fit
 from .._movers.request import Conversion, Keywords, Lengths, is_list, map_leaves, sort_keywords
-from .ends import Dataset, End, end_of, is_stored, with_plain_maps
+from .ends import Dataset, End, end_of, is_stored, may_be_lazy, with_plain_maps
 from .mapping import maps_again
 
 _default_budget = functools.cache(engine._default_budget)
@@ -90,7 +90,10 @@ def _checked(budget: Any) -> tuple[int | None, Any]:
 
 def _is_direct(x: Any, out: Any, memory: int | None, progress: Any) -> bool:
     """Whether to do the whole copy at once, which is quicker where it is possible."""
-    stored = [each for each in (*(x if is_list(x) else [x]), out) if is_stored(each)]
+    sources = x if is_list(x) else [x]
+    stored = [each for each in (*sources, out) if is_stored(each)]
+    if is_stored(out) and any(map(may_be_lazy, sources)):
+        return False
     if not all(isinstance(each, np.memmap) for each in stored):
         # Text of any length, and Python's objects, have no bytes to move.
         return not is_stored(out) and any(each.dtype.hasobject for each in stored)

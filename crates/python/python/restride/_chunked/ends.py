@@ -26,6 +26,11 @@ def is_stored(x: object) -> bool:
     )
 
 
+def may_be_lazy(x: object) -> bool:
+    """Whether its values may be computed as they are read, from sources that cannot be seen."""
+    return type(x).__module__.startswith(("dask", "xarray"))
+
+
 def with_plain_maps(x: Any, writes: bool = False) -> Any:
     """`x`, with each memory map in it checked, and seen as a plain array."""
 
@@ -226,8 +231,7 @@ class Memory(End):
             return isinstance(other.array, np.ndarray) and np.may_share_memory(
                 self.array, other.array
             )
-        is_lazy = type(self.array).__module__.startswith(("dask", "xarray"))
-        return is_lazy or isinstance(other, MemoryMap)
+        return may_be_lazy(self.array) or isinstance(other, MemoryMap)
 
     def read(self, box: Box, into: Any) -> None:
         copyto(into, self.array[(*box, ...)])
