@@ -141,6 +141,9 @@ fn wasm(sh: &Shell) -> Result<()> {
 
 fn apple(sh: &Shell) -> Result<()> {
     let _toolchain = toolchain(sh)?;
+    // A dependency of the `.npy` reader compiles some C. Nothing is linked, so that can do nothing.
+    let _no_c =
+        ["CC", "AR"].map(|tool| sh.push_env(format!("{tool}_aarch64_apple_darwin"), "true"));
     let options = ["--all-targets", "--target=aarch64-apple-darwin", "-Zbuild-std", HOST_FEATURES];
     Ok(cmd!(sh, "env cargo clippy {options...} --features=restride/opencl -- -D warnings").run()?)
 }
