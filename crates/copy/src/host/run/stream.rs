@@ -158,7 +158,7 @@ pub unsafe fn stream_run<V: Vector>(
                 line.stream(to.sub(phase).add(at));
             }
         } else {
-            queue.push_held::<V>(held, std::mem::replace(end, null_mut()));
+            queue.push_held::<V>(held, std::mem::take(end));
             done = len.min(done % LINE);
             queue.push::<V>(from, to, done);
             if done == len {
