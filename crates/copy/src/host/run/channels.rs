@@ -129,49 +129,52 @@ impl<const LOADS: usize, const STORES: usize> Routine for Even<LOADS, STORES> {
             for (i, pick) in shuffle.picks[..LOADS * STORES].iter().enumerate() {
                 picks[i / LOADS][i % LOADS] = V::splat(pick);
             }
-            let mut pixel = 0;
-            let mut next = second;
-            let mut is_streamed = false;
-            loop {
-                let mut results = [zero; STORES];
-                for j in 0..LOADS {
-                    let from = windows[j].offset(pixel as isize * pixels.src);
-                    let loaded = V::load_lanes(|lane| from.offset(lane as isize * src_pitch));
-                    // The lanes take turns, which then misses no line of a block.
+            // The first block, those that follow each other from the second on, and the last.
+            let middle = last.saturating_sub(second).div_ceil(len);
+            let parts = [(0, 1, false), (second, middle, streams), (last, last.min(1), false)];
+            for (pixel, count, is_streamed) in parts {
+                let mut src_at = (pixel as isize).wrapping_mul(pixels.src);
+                let mut dst = dst.wrapping_offset((pixel as isize).wrapping_mul(pixels.dst));
+                for _ in 0..count {
+                    let lane = |j: usize, lane: usize| {
+                        windows[j].offset(src_at + lane as isize * src_pitch)
+                    };
+                    let to = |i: usize| dst.offset(stores[i]);
                     if prefetches {
-                        let lane = (j % V::LANES) as isize * src_pitch;
-                        prefetch::<1>(from.wrapping_offset(distance.src.wrapping_add(lane)));
+                        // The lanes take turns, which then misses no line of a block.
+                        for j in 0..LOADS {
+                            prefetch::<1>(lane(j, j % V::LANES).wrapping_offset(distance.src));
+                        }
+                        for i in 0..if streams { 0 } else { STORES } {
+                            prefetch::<1>(to(i).wrapping_offset(distance.dst));
+                        }
                     }
-                    for i in 0..STORES {
-                        results[i] = results[i].or(loaded.shuffle(picks[i][j]));
+                    let mut results = [zero; STORES];
+                    for j in 0..LOADS {
+                        let loaded = V::load_lanes(|number| lane(j, number));
+                        for i in 0..STORES {
+                            results[i] = results[i].or(loaded.shuffle(picks[i][j]));
+                        }
                     }
-                }
-                if output == Output::Interleaved {
-                    results = interleave_lanes(results);
-                }
-                let to = |i: usize| dst.offset(pixel as isize * pixels.dst + stores[i]);
-                if prefetches && !streams {
-                    (0..STORES).for_each(|i| prefetch::<1>(to(i).wrapping_offset(distance.dst)));
-                }
-                if is_streamed {
-                    for i in 0..STORES {
-                        results[i].stream(to(i));
+                    if output == Output::Interleaved {
+                        results = interleave_lanes(results);
                     }
-                } else if output == Output::Scattered {
-                    for i in 0..STORES {
-                        results[i].store_lanes(|lane| to(i).offset(lane as isize * dst_pitch));
+                    if is_streamed {
+                        for i in 0..STORES {
+                            results[i].stream(to(i));
+                        }
+                    } else if output == Output::Scattered {
+                        for i in 0..STORES {
+                            results[i].store_lanes(|lane| to(i).offset(lane as isize * dst_pitch));
+                        }
+                    } else {
+                        for i in 0..STORES {
+                            results[i].store(to(i));
+                        }
                     }
-                } else {
-                    for i in 0..STORES {
-                        results[i].store(to(i));
-                    }
+                    src_at = src_at.wrapping_add(src_pitch.wrapping_mul(V::LANES as isize));
+                    dst = dst.wrapping_offset(dst_pitch.wrapping_mul(V::LANES as isize));
                 }
-                if pixel == last {
-                    return;
-                }
-                pixel = next.min(last);
-                is_streamed = streams && next < last;
-                next += len;
             }
         }
     }
