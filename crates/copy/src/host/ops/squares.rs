@@ -9,6 +9,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::hardware::{LINE, aliases};
+use crate::host::plan::Band;
 use crate::host::plan::Squares;
 use crate::host::run::{Matrix, move_block};
 use crate::host::simd::prefetch;
@@ -92,8 +93,16 @@ impl<'a> Square<'a> {
                 match height == tile && width == tile {
                     true => {
                         let strip = if aliases(down.src) { LINE / cell } else { tile };
-                        Matrix { src: src.0, dst: dst.0, down, across, strip, prefetches: false }
-                            .transpose(cell, tier);
+                        Matrix {
+                            src: src.0,
+                            dst: dst.0,
+                            down,
+                            across,
+                            strip,
+                            band: Band::Lane,
+                            prefetches: false,
+                        }
+                        .transpose(cell, tier);
                     }
                     false => move_block(src.0, dst.0, cell, down, across),
                 }

@@ -6,7 +6,7 @@
 use super::footprint::Footprint;
 use super::grid::Grid;
 use super::kernel::{Form, Kernel, Shuffle, Transpose};
-use super::loops::{LONGEST_PATTERN, Loops, StridedKernel};
+use super::loops::{Band, LONGEST_PATTERN, Loops, StridedKernel};
 use super::shuffle::{MOST_EVEN, MOST_LOADS};
 use super::tables::{Run, Strip, Tables};
 use super::task::Task;
@@ -81,11 +81,12 @@ pub fn loops(loops: &Loops, task: &Task<'_>) -> Verdict {
             require!(axes[0].src == 0, axes[0].dst == cell as isize, cell <= LONGEST_PATTERN);
             require!(axes[0].len * cell >= 2 * LANE);
         }
-        &StridedKernel::Matrix { strip, .. } => {
+        &StridedKernel::Matrix { strip, band, .. } => {
             require!(strip > 0);
             require!(matches!(cell, 1 | 2 | 4 | 8), tier == tier.narrow());
             require!(axes[0].dst == cell as isize, axes[0].len * cell >= tier.lanes() * LANE);
-            require!(axes[1].src == cell as isize, axes[1].len * cell >= LANE);
+            let band = if band == Band::Line { LINE } else { LANE };
+            require!(axes[1].src == cell as isize, axes[1].len * cell >= band);
         }
         StridedKernel::Channels(kernel) => {
             // The kernel's cell is a pixel: the nest's cell, and as many of its first axes as it takes.

@@ -42,10 +42,20 @@ pub enum StridedKernel {
     Matrix {
         /// The rows that are moved before the next are begun.
         strip: usize,
+        band: Band,
         prefetches: bool,
     },
     /// Reorders channels. The first loop runs over pixels of `cell` bytes, and the second over planes.
     Channels(Box<Shuffle>),
+}
+
+/// The columns of a matrix that are moved together, as bytes of a row of the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Band {
+    /// It writes few rows at once, and comes back to each line of the source four times.
+    Lane,
+    /// It is done with each line of the source at once, so the pitch of those does not matter.
+    Line,
 }
 
 impl Loops {
@@ -71,8 +81,8 @@ impl Loops {
         if !is_direct {
             return None;
         }
-        if let Some((across, tier)) = matrix(task) {
-            let mut loops = Self { tier, ..with(matrix_kernel(task)) };
+        if let Some((across, tier, band)) = matrix(task) {
+            let mut loops = Self { tier, ..with(matrix_kernel(task, band)) };
             loops.axes[1..=across].rotate_right(1);
             if loops.axes[1].src < 0 {
                 loops.axes[1].flip(&mut loops.start);
@@ -157,7 +167,7 @@ impl Loops {
 
 /// The axis that makes a matrix with the first, and the widest tier whose vectors that fills.
 #[inline]
-fn matrix(task: &Task<'_>) -> Option<(usize, Tier)> {
+fn matrix(task: &Task<'_>) -> Option<(usize, Tier, Band)> {
     let Nest { ref axes, cell, .. } = *task.nest;
     if !matches!(cell, 1 | 2 | 4 | 8) || !task.nest.is_dense() {
         return None;
@@ -168,23 +178,35 @@ fn matrix(task: &Task<'_>) -> Option<(usize, Tier)> {
     // Each matrix takes a call, so among many they must not be tiny.
     let pays = axes.len() == 2 || axes[0].len * axes[across].len >= LINE;
     let is_small = task.nest.traffic() < SCRATCH / 2;
-    // The kernel comes back to each line of the source four times, which must find it in the cache.
-    let is_regular = height.min(width) >= 2 * LINE && cached_rows(axes[0].src) * cell >= 4 * LINE;
+    // The last band steps back, and so moves some columns again. That should be a tenth at most.
+    let fits_lines = width >= LINE && width.wrapping_neg() % LINE <= width / 10;
+    // Lines are up to twice as fast on Zen 3. The other tiers were tuned with lanes.
+    let band = if fits_lines && task.tier == Tier::Avx2 { Band::Line } else { Band::Lane };
+    let keeps_lines = band == Band::Line || cached_rows(axes[0].src) * cell >= 4 * LINE;
+    let is_regular = height.min(width) >= 2 * LINE && keeps_lines;
     let tier = task.tier.narrow().and_narrower().find(|tier| tier.lanes() * LANE <= height)?;
-    (pays && width >= LANE && (is_small || is_regular)).then_some((across, tier))
+    (pays && width >= LANE && (is_small || is_regular)).then_some((across, tier, band))
 }
 
-/// The strips of a matrix. The lines of their rows must stay in the first-level cache, and lower
-/// strips do better once the source comes from beyond the second.
+/// The strips of a matrix, and whether to prefetch.
 #[inline]
-fn matrix_kernel(task: &Task<'_>) -> StridedKernel {
+fn matrix_kernel(task: &Task<'_>, band: Band) -> StridedKernel {
     let rows = task.nest.axes[0];
-    let per_line = LINE / task.nest.cell;
     let traffic = task.nest.traffic();
-    let most_rows =
-        cached_rows(rows.src).min(if traffic < CACHED_TRAFFIC { 192 } else { 64 }).max(per_line);
-    let strip = rows.len.div_ceil(rows.len.div_ceil(most_rows)).next_multiple_of(per_line);
-    StridedKernel::Matrix { strip, prefetches: traffic > FIRST_LEVEL }
+    let is_slab = task.is_reused && traffic >= CACHED_TRAFFIC;
+    let (most_rows, prefetches) = match band {
+        // The lines of a strip's rows must stay in the first-level cache, and lower strips do better
+        // once the source comes from beyond the second.
+        Band::Lane if traffic >= CACHED_TRAFFIC => (cached_rows(rows.src).min(64), true),
+        Band::Lane => (cached_rows(rows.src).min(192), traffic > FIRST_LEVEL),
+        // Prefetches only cost time, until the matrix comes from memory.
+        Band::Line if is_slab || traffic >= 8 * CACHED_TRAFFIC => (320, true),
+        Band::Line => (128, false),
+    };
+    let per_line = LINE / task.nest.cell;
+    let strips = rows.len.div_ceil(most_rows.max(per_line));
+    let strip = rows.len.div_ceil(strips).next_multiple_of(per_line);
+    StridedKernel::Matrix { strip, band, prefetches }
 }
 
 impl fmt::Display for Loops {

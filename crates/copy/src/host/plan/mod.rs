@@ -29,7 +29,7 @@ mod transpose;
 
 pub use self::footprint::Footprint;
 pub use self::kernel::{Form, Kernel, Shuffle, Transpose, Window};
-pub use self::loops::{LONGEST_PATTERN, Loops, StridedKernel};
+pub use self::loops::{Band, LONGEST_PATTERN, Loops, StridedKernel};
 pub use self::schedule::Schedule;
 pub use self::shuffle::MOST_EVEN;
 pub use self::slabs::Slabs;

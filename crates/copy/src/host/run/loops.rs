@@ -43,8 +43,8 @@ pub unsafe fn run(loops: &Loops, buffers: Buffers, candidate: Candidate) {
                         candidate,
                     });
                 }
-                &StridedKernel::Matrix { strip, prefetches } => {
-                    Matrix { src, dst, down: inner, across: second, strip, prefetches }
+                &StridedKernel::Matrix { strip, band, prefetches } => {
+                    Matrix { src, dst, down: inner, across: second, strip, band, prefetches }
                         .transpose(cell, tier);
                 }
                 StridedKernel::Channels(shuffle) => {
