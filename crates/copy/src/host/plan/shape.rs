@@ -13,12 +13,14 @@ use crate::request::nest::count;
 pub const MOST_ENTRIES: usize = 2048;
 
 /// The tile of a candidate, where the two sides run across each other.
-fn budget_of(candidate: Candidate) -> TileBudget {
+fn budget_of(candidate: Candidate, cell: usize) -> TileBudget {
     let (dst, src, most) = match candidate {
         Candidate::Direct => (16 * LINE, 8 * LINE, 128 << 10),
         Candidate::Prefetched => (16 * LINE, 64 * LINE, 48 << 10),
         Candidate::Staged => (2 * LINE, 64 * LINE, 128 << 10),
-        Candidate::StagedSquares => (4 * LINE, 8 * LINE, 128 << 10),
+        // Eight lines of single bytes would take 512 rows of the source.
+        Candidate::StagedSquares if cell == 1 => (4 * LINE, 8 * LINE, 128 << 10),
+        Candidate::StagedSquares => (8 * LINE, 8 * LINE, 128 << 10),
         Candidate::Streamed => (16 * LINE, 64 * LINE, 512 << 10),
     };
     TileBudget { dst, src, most }
@@ -61,7 +63,7 @@ pub fn grow<'a>(task: &Task<'a>, proposal: &Proposal) -> (Cutter<'a>, TileBudget
         }
     }
 
-    let mut budget = budget_of(task.candidate);
+    let mut budget = budget_of(task.candidate, cell);
     if column <= LONG_CELL {
         // Whole columns can join into longer runs.
         budget.dst = budget.dst.max(column);
