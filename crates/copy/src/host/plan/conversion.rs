@@ -97,7 +97,9 @@ fn chunks(task: &ConversionTask) -> SmallVec<[usize; 5]> {
     let most = (SCRATCH / 2).min(MOST_ELEMENTS * sizes.src.max(sizes.dst));
     let mut cutter = Cutter::new(&nest);
     cutter.grow(TileBudget { dst: RUN, src: RUN, most });
-    cutter.grow(TileBudget { dst: SEQUENTIAL_BOX, src: 0, most: SEQUENTIAL_BOX });
+    // Each pass has a cost for each box, so a box that has several is larger.
+    let bytes = if task.needs_stages() { 2 * SEQUENTIAL_BOX } else { SEQUENTIAL_BOX };
+    cutter.grow(TileBudget { dst: bytes, src: 0, most: bytes });
     (0..task.loops.len()).map(|axis| cutter.chunk(axis)).collect()
 }
 

@@ -47,6 +47,8 @@ pub struct Drain {
     pub runs: Vec<Run>,
     /// The lines of the next box's source, if the drain prefetches those.
     pub prefetch: Vec<isize>,
+    /// Whether it prefetches them into the first-level cache, and not the second.
+    pub first_level: bool,
 }
 
 #[derive(Debug)]
@@ -190,9 +192,10 @@ impl Passes {
         };
         let [read, written] = [SRC, DST].map(|side| builder.footprint(&shape, side, 0));
         let streams = candidate.streams() && task.tier.streams() && written.run >= 2 * LINE;
-        // A drain prefetches a line for each that it stores. That is too few if the source is wider.
-        let drain_prefetches =
-            streams && task.size(SRC) <= task.size(DST) && count(&read.rest) <= WAYS;
+        // A drain prefetches a line for each that it stores, and then the rest in a burst. That is
+        // worse than the loop's own prefetches for a wider source, unless that has many runs.
+        let has_few_runs = count(&read.rest) <= WAYS;
+        let drain_prefetches = streams && (task.size(SRC) <= task.size(DST)) == has_few_runs;
         let prefetch = if drain_prefetches {
             builder.footprint(&shape, SRC, LINE).lines()
         } else {
@@ -202,7 +205,8 @@ impl Passes {
             let run = |(at, slot)| Run { at, len: written.run as u32, slot };
             let runs = Vec::from_iter(written.starts().zip(0..).map(run));
             let (stage, _) = builder.mirror(&mut shape, DST, written.run);
-            Drain { stage, padding: padded(written.run) - written.run, runs, prefetch }
+            let padding = padded(written.run) - written.run;
+            Drain { stage, padding, runs, prefetch, first_level: has_few_runs }
         });
         // A transpose would visit many runs in turn, which no prefetcher follows. So it gets a copy.
         let is_staged = task.row_order(&shape).is_staged;

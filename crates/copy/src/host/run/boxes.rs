@@ -113,7 +113,7 @@ impl Runner<'_> {
                     upcoming: PrefetchList {
                         base: next[SRC],
                         lines: &drain.prefetch,
-                        first_level: true,
+                        first_level: drain.first_level,
                     },
                 };
                 let streamer = self.streamer.get_or_insert_with(|| Streamer::new(drain.runs.len()));
@@ -135,7 +135,7 @@ impl Runner<'_> {
         // A small box prefetches the next one, and a large one its own later rows.
         let prefetch_distance = [SRC, DST].map(|side| match self.plan.task.size(side) {
             _ if !passes.prefetches || is_in_scratch[side] => 0,
-            size if trips(loops) * size <= FIRST_LEVEL_TILE => {
+            size if trips(loops) * size <= 2 * FIRST_LEVEL_TILE => {
                 next[side].addr().wrapping_sub(own[side].addr()) as isize
             }
             size if row.len * size > PREFETCH_DISTANCE => PREFETCH_DISTANCE as isize,
