@@ -137,6 +137,16 @@ unsafe fn unsigned_bytes(packed: __m256i) -> __m128i {
     _mm_shuffle_epi32::<0xd8>(_mm_packus_epi16(low, high))
 }
 
+/// Keeps the compiler from merging a conversion with its store. The merged instruction costs Zen 3
+/// a quarter of its speed.
+#[inline(always)]
+#[cfg_attr(miri, allow(unused_mut))]
+unsafe fn in_register(mut vector: __m128i) -> __m128i {
+    #[cfg(not(miri))]
+    std::arch::asm!("/* {} */", inout(xmm_reg) vector, options(pure, nomem, nostack, preserves_flags));
+    vector
+}
+
 /// Defines a loader by an expression for the eight elements at a pointer.
 macro_rules! loaders_by_eight {
     ($($element:ty, |$at:ident| $eight:expr;)*) => {$(
@@ -168,8 +178,9 @@ storer!([] F32x16 => f32, 32, |F32x16(first, last), to| {
     _mm256_storeu_ps(to.add(32).cast(), last);
 });
 storer!([] F32x16 => f16, 16, |F32x16(first, last), to| {
-    _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(first));
-    _mm_storeu_si128(to.add(16).cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(last));
+    let halves = both!(x = first, last => in_register(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x)));
+    _mm_storeu_si128(to.cast(), halves.0);
+    _mm_storeu_si128(to.add(16).cast(), halves.1);
 });
 storer!([] F32x16 => bf16, 16, |values, to| {
     let bits = values.bits();

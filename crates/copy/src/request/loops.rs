@@ -85,6 +85,15 @@ impl<'a, const N: usize> Walk<'a, N> {
         walk
     }
 
+    /// Makes some trips of the first loop, which must have as many left.
+    #[inline]
+    pub fn skip(&mut self, trips: usize) {
+        if let Some(first) = self.loops.first() {
+            self.index[0] += trips;
+            first.advance(&mut self.at, trips as isize);
+        }
+    }
+
     /// Moves to the next trip. After the last, it returns to the first and gives `false`.
     #[inline]
     pub fn advance(&mut self) -> bool {

@@ -8,14 +8,15 @@ use smallvec::SmallVec;
 use super::grid::{Cutter, TileBudget};
 use super::passes::Passes;
 use super::rows::{ConversionTask, DST, SRC};
+use super::shuffle::MOST_EVEN;
 use crate::candidate::Candidate;
 use crate::hardware::{LINE, SCRATCH};
 use crate::request::loops::{Loop, Loops, trips};
 use crate::request::nest::{Axis, Nest, Offset, Sizes, show};
 
-/// The bytes of a box whose two sides run the same way, on its wider side. With its stages it stays
-/// in the first-level cache.
-const SEQUENTIAL_BOX: usize = 8 << 10;
+/// The bytes of a box whose two sides run the same way, on its wider side. Its passes are then so
+/// short that one computes while the loads and stores of another are still in flight.
+const SEQUENTIAL_BOX: usize = 4 << 10;
 /// The bytes that a box should read or write in one run, where the sides cross.
 const RUN: usize = 16 * LINE;
 /// The most elements of a box. This bounds its stages, which may hold scales and biases in `f64`.
@@ -73,6 +74,12 @@ impl ConversionPlan {
         trips(&self.walk)
     }
 
+    /// How many boxes of one shape follow each other in the walk's first loop, from this index on.
+    pub fn series_len(&self, index: &[usize]) -> usize {
+        let has_edge = self.edges.iter().any(|edge| edge.walk == 0);
+        self.walk.first().map_or(1, |first| (first.len - usize::from(has_edge) - index[0]).max(1))
+    }
+
     /// The passes of the box at this index of the walk.
     #[inline]
     pub fn passes(&self, index: &[usize], candidate: Candidate) -> &Passes {
@@ -97,8 +104,10 @@ fn chunks(task: &ConversionTask) -> SmallVec<[usize; 5]> {
     let most = (SCRATCH / 2).min(MOST_ELEMENTS * sizes.src.max(sizes.dst));
     let mut cutter = Cutter::new(&nest);
     cutter.grow(TileBudget { dst: RUN, src: RUN, most });
-    // Each pass has a cost for each box, so a box that has several is larger.
-    let bytes = if task.needs_stages() { 2 * SEQUENTIAL_BOX } else { SEQUENTIAL_BOX };
+    // A move costs more to start on each box, unless it only reorders channels.
+    let has_channels = task.loops.iter().any(|each| each.len <= MOST_EVEN);
+    let bytes =
+        if has_channels || !task.needs_stages() { SEQUENTIAL_BOX } else { 2 * SEQUENTIAL_BOX };
     cutter.grow(TileBudget { dst: bytes, src: 0, most: bytes });
     (0..task.loops.len()).map(|axis| cutter.chunk(axis)).collect()
 }

@@ -40,6 +40,6 @@ pub use self::tiles::{Stores, Tiles};
 #[cfg(feature = "convert")]
 pub use self::{
     conversion::ConversionPlan,
-    passes::{Move, Passes},
+    passes::{Drain, Move, Passes},
     rows::{BIAS, ConversionTask, DST, SCALE, SRC},
 };

@@ -3,17 +3,19 @@
 use std::ops::Range;
 
 use restride_convert::{Pitched, Rows, with_default_float_mode};
+use smallvec::SmallVec;
 
 use super::buffers::Buffers;
 use super::drain::Backlog;
 use super::prefetch::PrefetchList;
-use super::schedule::run;
+use super::schedule::Repeated;
 use super::scratch::with_scratch;
 use super::stream::{Finish, Streamer};
 use crate::candidate::Candidate;
 use crate::hardware::{FIRST_LEVEL_TILE, PREFETCH_DISTANCE};
-use crate::host::plan::{BIAS, ConversionPlan, DST, Move, Passes, SCALE, SRC};
+use crate::host::plan::{ConversionPlan, DST, Drain, Move, Passes, SRC};
 use crate::request::loops::{Walk, trips};
+use crate::request::nest::Offset;
 
 /// Converts the boxes that have these numbers. `starts` has the first element of each operand.
 ///
@@ -28,6 +30,7 @@ pub unsafe fn run_boxes(
 ) {
     let mut runner = Runner { plan, src_end, streamer: None, staged: None };
     let mut walk = Walk::new(&plan.walk, [0; 4], boxes.start);
+    let steps = plan.walk.first().map_or([0; 4], |first| first.steps);
     let operands = |at: [isize; 4]| [0, 1, 2, 3].map(|i| starts[i].wrapping_offset(at[i]));
     let mut left = boxes.len();
     with_default_float_mode(|| {
@@ -37,11 +40,14 @@ pub unsafe fn run_boxes(
             runner.staged = None;
             with_scratch(passes.scratch_bytes, |scratch| {
                 loop {
-                    let own = operands(walk.at);
-                    left -= 1;
+                    let first = operands(walk.at);
+                    let len = plan.series_len(&walk.index).min(left);
+                    left -= len;
+                    walk.skip(len - 1);
                     walk.advance();
-                    // SAFETY: the caller's contract, and these are the passes of this box.
-                    unsafe { runner.run_box(passes, own, operands(walk.at), scratch) };
+                    let series = Series { first, steps, len, after: operands(walk.at) };
+                    // SAFETY: the caller's contract, and these are the passes of those boxes.
+                    unsafe { runner.run_series(passes, &series, scratch) };
                     if left == 0 || !std::ptr::eq(passes, plan.passes(&walk.index, candidate)) {
                         break;
                     }
@@ -50,6 +56,26 @@ pub unsafe fn run_boxes(
         }
     });
     runner.finish_streaming();
+}
+
+/// Boxes of one shape, evenly spaced. Their passes are set up once.
+struct Series {
+    /// The operands of the first box, and the bytes from each to that of the next.
+    first: [*const u8; 4],
+    steps: [isize; 4],
+    len: usize,
+    /// The operands of the box that follows the last.
+    after: [*const u8; 4],
+}
+
+impl Series {
+    #[inline(always)]
+    fn operand(&self, number: usize, operand: usize) -> *const u8 {
+        match number < self.len {
+            true => self.first[operand].wrapping_offset(number as isize * self.steps[operand]),
+            false => self.after[operand],
+        }
+    }
 }
 
 struct Runner<'a> {
@@ -62,104 +88,128 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    /// `own` has the operands of the box, and `next` those of the box to prefetch.
+    /// # Safety
+    /// The contract of `run_boxes`, for these boxes. Scratch has room for their passes.
     #[inline]
-    unsafe fn run_box(
-        &mut self,
-        passes: &Passes,
-        own: [*const u8; 4],
-        next: [*const u8; 4],
-        scratch: *mut u8,
-    ) {
-        let candidate = if passes.prefetches { Candidate::Prefetched } else { Candidate::Direct };
-        let src_end = self.src_end;
-        // SAFETY: the contract of `run_boxes`. The passes' stages lie in scratch and apart from each
-        // other, and each is written before it is read.
-        unsafe {
-            let run_move = |Move { operand, schedule, is_in_scratch, cast }: &Move| {
-                let [src, dst] =
-                    is_in_scratch.map(|is| if is { scratch } else { own[*operand].cast_mut() });
-                let src_end =
-                    if is_in_scratch[0] { scratch.add(passes.scratch_bytes) } else { src_end };
-                let candidate =
-                    if *is_in_scratch == [true; 2] { Candidate::Direct } else { candidate };
-                run(schedule, Buffers { src, dst, src_end }, candidate);
-                if let Some((cast, [from, to], len)) = cast {
-                    cast.run(&Rows::single(scratch.add(*from), scratch.add(*to), *len));
+    unsafe fn run_series(&mut self, passes: &Passes, series: &Series, scratch: *mut u8) {
+        let prepare = |each| (each, self.prepare(passes, each, series.first, scratch));
+        let gathers: SmallVec<[_; 2]> = passes.gathers.iter().map(prepare).collect();
+        let scatters: SmallVec<[_; 2]> = passes.scatters.iter().map(prepare).collect();
+        let staged = self.staged.replace([0, 1, 2, 3].map(|i| series.operand(series.len - 1, i)));
+
+        let Passes { converter, loops, start, is_in_scratch, .. } = passes;
+        let [row, rows] = [loops[0], loops[1]];
+        let mut walk = Walk::new(&loops[2..], *start, 0);
+        let bases = [0, 1, 2, 3].map(|i| match is_in_scratch[i] {
+            true => (scratch.cast_const(), 0),
+            false => (series.first[i], series.steps[i]),
+        });
+        let distances = [SRC, DST].map(|side| self.prefetch_distance(passes, side));
+        let widest = self.plan.task.size(SRC).max(self.plan.task.size(DST));
+        // How many boxes ahead it prefetches.
+        let lead = PREFETCH_DISTANCE.div_ceil(trips(loops) * widest);
+
+        for number in 0..series.len {
+            let run_move = |(each, prepared): &(&Move, Repeated<'_>)| {
+                let moved = number as isize * series.steps[each.operand];
+                let [src, dst] = each.is_in_scratch.map(|is| if is { 0 } else { moved });
+                // SAFETY: the caller's contract. The passes' stages lie in scratch and apart from
+                // each other, and each is written before it is read.
+                unsafe {
+                    prepared.run(Offset { src, dst });
+                    if let Some((cast, [from, to], len)) = &each.cast {
+                        cast.run(&Rows::single(scratch.add(*from), scratch.add(*to), *len));
+                    }
                 }
             };
-            let staged = self.staged.replace(own);
-            let is_stale = |gather: &&Move| {
-                staged.is_none_or(|old| old[gather.operand] != own[gather.operand])
+            let is_stale = |operand: usize| match number {
+                0 => staged.is_none_or(|old| old[operand] != series.first[operand]),
+                _ => series.steps[operand] != 0,
             };
-            passes.gathers.iter().filter(is_stale).for_each(run_move);
-            self.convert(passes, own, next, scratch);
-            passes.scatters.iter().for_each(run_move);
+            gathers.iter().filter(|(each, _)| is_stale(each.operand)).for_each(run_move);
+
+            let upcoming = |side: usize| series.operand(number + lead, side);
+            let prefetch_distance = [SRC, DST].map(|side| {
+                let own = series.operand(number, side);
+                distances[side].unwrap_or(upcoming(side).addr().wrapping_sub(own.addr()) as isize)
+            });
+            loop {
+                let [src, dst, scales, biases] = [0, 1, 2, 3].map(|i| Pitched {
+                    start: bases[i].0.wrapping_offset(number as isize * bases[i].1 + walk.at[i]),
+                    pitch: rows.steps[i],
+                });
+                let (len, count) = (row.len, rows.len);
+                let rows = Rows { len, count, src, dst, scales, biases, prefetch_distance };
+                // SAFETY: as above, and the passes' first loop is contiguous.
+                unsafe { converter.run(&rows) };
+                if !walk.advance() {
+                    break;
+                }
+            }
+
+            scatters.iter().for_each(run_move);
             if let Some(drain) = &passes.drain {
-                if self
-                    .streamer
-                    .as_ref()
-                    .is_some_and(|streamer| streamer.lines.len() < drain.runs.len())
-                {
-                    self.finish_streaming();
-                }
-                let backlog = Backlog {
-                    stage: scratch.add(drain.stage),
-                    padding: drain.padding,
-                    runs: &drain.runs,
-                    dst: own[DST].cast_mut(),
-                    first_slot: 0,
-                    has_whole_lines: false,
-                    upcoming: PrefetchList {
-                        base: next[SRC],
-                        lines: &drain.prefetch,
-                        first_level: drain.first_level,
-                    },
-                };
-                let streamer = self.streamer.get_or_insert_with(|| Streamer::new(drain.runs.len()));
-                backlog.drain(streamer, self.plan.task.tier);
+                let dst = series.operand(number, DST).cast_mut();
+                // SAFETY: as above.
+                unsafe { self.drain(drain, scratch, dst, upcoming(SRC)) };
             }
         }
     }
 
-    #[inline]
-    unsafe fn convert(
+    /// A move of the box that has these operands.
+    fn prepare<'a>(
         &self,
         passes: &Passes,
-        own: [*const u8; 4],
-        next: [*const u8; 4],
+        Move { operand, schedule, is_in_scratch, .. }: &'a Move,
+        operands: [*const u8; 4],
         scratch: *mut u8,
-    ) {
-        let Passes { converter, loops, start, is_in_scratch, .. } = passes;
-        let [row, rows] = [loops[0], loops[1]];
-        // A small box prefetches the next one, and a large one its own later rows.
-        let prefetch_distance = [SRC, DST].map(|side| match self.plan.task.size(side) {
-            _ if !passes.prefetches || is_in_scratch[side] => 0,
-            size if trips(loops) * size <= 2 * FIRST_LEVEL_TILE => {
-                next[side].addr().wrapping_sub(own[side].addr()) as isize
-            }
-            size if row.len * size > PREFETCH_DISTANCE => PREFETCH_DISTANCE as isize,
-            size => {
-                rows.steps[side].wrapping_mul(PREFETCH_DISTANCE.div_ceil(row.len * size) as isize)
-            }
-        });
-        let mut walk = Walk::new(&loops[2..], *start, 0);
-        loop {
-            let [src, dst, scales, biases] = [SRC, DST, SCALE, BIAS].map(|operand| {
-                let base = if is_in_scratch[operand] { scratch } else { own[operand] };
-                Pitched {
-                    start: base.wrapping_offset(walk.at[operand]),
-                    pitch: rows.steps[operand],
-                }
-            });
-            let rows =
-                Rows { len: row.len, count: rows.len, src, dst, scales, biases, prefetch_distance };
-            // SAFETY: the contract of `run_box`. The passes' first loop is contiguous.
-            unsafe { converter.run(&rows) };
-            if !walk.advance() {
-                return;
-            }
+    ) -> Repeated<'a> {
+        let [src, dst] =
+            is_in_scratch.map(|is| if is { scratch } else { operands[*operand].cast_mut() });
+        let scratch_end = scratch.wrapping_add(passes.scratch_bytes);
+        let src_end = if is_in_scratch[0] { scratch_end } else { self.src_end };
+        let prefetches = passes.prefetches && *is_in_scratch != [true; 2];
+        let candidate = if prefetches { Candidate::Prefetched } else { Candidate::Direct };
+        Repeated::new(schedule, Buffers { src, dst, src_end }, candidate)
+    }
+
+    /// How far ahead the conversion loop prefetches, in the later rows of a large box. A small box
+    /// gives `None`, and prefetches an upcoming one.
+    #[inline]
+    fn prefetch_distance(&self, passes: &Passes, side: usize) -> Option<isize> {
+        let [row, rows] = [passes.loops[0], passes.loops[1]];
+        match self.plan.task.size(side) {
+            _ if !passes.prefetches || passes.is_in_scratch[side] => Some(0),
+            size if trips(&passes.loops) * size <= FIRST_LEVEL_TILE => None,
+            size if row.len * size > PREFETCH_DISTANCE => Some(PREFETCH_DISTANCE as isize),
+            size => Some(
+                rows.steps[side].wrapping_mul(PREFETCH_DISTANCE.div_ceil(row.len * size) as isize),
+            ),
         }
+    }
+
+    /// Streams a box from scratch to `dst`, and prefetches the source of the box at `upcoming`.
+    ///
+    /// # Safety
+    /// As for `run_series`, and the box's passes have filled the drain's stage.
+    #[inline]
+    unsafe fn drain(&mut self, drain: &Drain, scratch: *mut u8, dst: *mut u8, upcoming: *const u8) {
+        let Drain { stage, padding, ref runs, ref prefetch, first_level } = *drain;
+        if self.streamer.as_ref().is_some_and(|streamer| streamer.lines.len() < runs.len()) {
+            self.finish_streaming();
+        }
+        let backlog = Backlog {
+            stage: scratch.wrapping_add(stage),
+            padding,
+            runs,
+            dst,
+            first_slot: 0,
+            has_whole_lines: false,
+            upcoming: PrefetchList { base: upcoming, lines: prefetch, first_level },
+        };
+        let streamer = self.streamer.get_or_insert_with(|| Streamer::new(runs.len()));
+        // SAFETY: the caller's contract.
+        unsafe { backlog.drain(streamer, self.plan.task.tier) };
     }
 
     fn finish_streaming(&mut self) {

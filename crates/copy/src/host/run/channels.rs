@@ -8,11 +8,12 @@
 //! ```
 
 use std::array::from_fn;
+use std::hint::black_box;
 
 use crate::candidate::Candidate;
 use crate::hardware::LANE;
 use crate::host::plan::{MOST_EVEN, Shuffle, Window};
-use crate::host::simd::{Routine, Vector, prefetch};
+use crate::host::simd::{Compiled, Routine, Vector, prefetch};
 use crate::request::nest::{Axis, Offset};
 use crate::tier::Tier;
 
@@ -42,7 +43,22 @@ impl Channels<'_> {
     /// # Safety
     /// C1 and C2. If the candidate streams, a fence follows.
     pub unsafe fn copy(&self, tier: Tier) {
-        type Kernel = for<'a> unsafe fn(&'a Blocks<'a>);
+        // SAFETY: the caller's contract.
+        unsafe { self.copy_moved(&self.blocks(tier), Offset::default()) }
+    }
+
+    /// Copies a row like this one, which lies `moved` further on.
+    ///
+    /// # Safety
+    /// As for [`copy`](Self::copy), for that row. The blocks are this row's. If they stream, it is not moved.
+    #[inline]
+    pub unsafe fn copy_moved(&self, blocks: &Blocks, moved: Offset) {
+        // SAFETY: the caller's contract, and the blocks have as many lanes as their kernel.
+        unsafe { (blocks.kernel)((self, blocks, moved)) }
+    }
+
+    #[inline]
+    pub fn blocks(&self, tier: Tier) -> Blocks {
         fn with_loads<const LOADS: usize>(stores: usize, tier: Tier) -> Kernel {
             match stores {
                 1 => tier.dispatch_shuffling::<Even<LOADS, 1>>(),
@@ -51,15 +67,11 @@ impl Channels<'_> {
                 _ => tier.dispatch_shuffling::<Even<LOADS, 4>>(),
             }
         }
-        let Shuffle { group, loads, stores, .. } = self.shuffle;
-        let tier = if self.pixels.len >= group * tier.lanes() { tier } else { tier.narrow() };
-        let all = [with_loads::<1>, with_loads::<2>, with_loads::<3>, with_loads::<4>];
-        // SAFETY: the caller's contract, and the blocks have as many lanes as the tier.
-        unsafe { all[loads.len() - 1](stores.len(), tier)(&self.blocks(tier.lanes())) }
-    }
-
-    fn blocks(&self, lanes: usize) -> Blocks<'_> {
         let Self { shuffle, dst, pixels, .. } = *self;
+        let tier = if pixels.len >= shuffle.group * tier.lanes() { tier } else { tier.narrow() };
+        let all = [with_loads::<1>, with_loads::<2>, with_loads::<3>, with_loads::<4>];
+        let kernel = all[shuffle.loads.len() - 1](shuffle.stores.len(), tier);
+        let lanes = tier.lanes();
         let unit = pixels.dst as usize;
         let vector = lanes * LANE;
         let len = shuffle.group * lanes;
@@ -79,7 +91,7 @@ impl Channels<'_> {
             && aligned.is_some()
             && output != Output::Scattered
             && stores.iter().all(|&at| at as usize & (vector - 1) == 0);
-        Blocks { row: self, stores, output, second: aligned.unwrap_or(len), streams }
+        Blocks { kernel, stores, output, second: aligned.unwrap_or(len), streams }
     }
 }
 
@@ -95,8 +107,8 @@ enum Output {
 }
 
 /// A row, cut into blocks for vectors of some width.
-struct Blocks<'a> {
-    row: &'a Channels<'a>,
+pub struct Blocks {
+    kernel: Kernel,
     /// Where each vector of a block is stored, from the block's first pixel.
     stores: [isize; MOST_EVEN],
     output: Output,
@@ -106,15 +118,19 @@ struct Blocks<'a> {
     streams: bool,
 }
 
+type Kernel = Compiled<Even<1, 1>>;
+
 struct Even<const LOADS: usize, const STORES: usize>;
 
 impl<const LOADS: usize, const STORES: usize> Routine for Even<LOADS, STORES> {
-    type Args<'a> = &'a Blocks<'a>;
+    type Args<'a> = (&'a Channels<'a>, &'a Blocks, Offset);
 
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "each index is that of a register")]
-    unsafe fn run<V: Vector>(&Blocks { row, stores, output, second, streams }: &Blocks<'_>) {
+    unsafe fn run<V: Vector>((row, blocks, moved): Self::Args<'_>) {
+        let Blocks { stores, output, second, streams, .. } = *blocks;
         let Channels { shuffle, windows, dst, pixels, candidate, distance, .. } = *row;
+        let dst = dst.wrapping_offset(moved.dst);
         let src_pitch = pixels.src * shuffle.group as isize;
         let dst_pitch = pixels.dst * shuffle.group as isize;
         let len = shuffle.group * V::LANES;
@@ -133,11 +149,13 @@ impl<const LOADS: usize, const STORES: usize> Routine for Even<LOADS, STORES> {
             let middle = last.saturating_sub(second).div_ceil(len);
             let parts = [(0, 1, false), (second, middle, streams), (last, last.min(1), false)];
             for (pixel, count, is_streamed) in parts {
-                let mut src_at = (pixel as isize).wrapping_mul(pixels.src);
+                let mut src_at = (pixel as isize).wrapping_mul(pixels.src).wrapping_add(moved.src);
                 let mut dst = dst.wrapping_offset((pixel as isize).wrapping_mul(pixels.dst));
                 for _ in 0..count {
+                    // Hidden, or the compiler steps a pointer for each lane, and runs out of registers.
+                    let at = black_box(src_at);
                     let lane = |j: usize, lane: usize| {
-                        windows[j].offset(src_at + lane as isize * src_pitch)
+                        windows[j].wrapping_offset(at + lane as isize * src_pitch)
                     };
                     let to = |i: usize| dst.offset(stores[i]);
                     if prefetches {

@@ -7,7 +7,7 @@ use super::fill::Fill;
 use super::matrix::Matrix;
 use super::runs::Runs;
 use crate::candidate::Candidate;
-use crate::host::plan::{Loops, StridedKernel};
+use crate::host::plan::{Loops, Shuffle, StridedKernel};
 use crate::host::simd::fence;
 use crate::request::nest::{Axis, Cursor, Offset};
 
@@ -19,8 +19,7 @@ pub unsafe fn run(loops: &Loops, buffers: Buffers, candidate: Candidate) {
         return;
     }
     let [inner, second] = [0, 1].map(|i| loops.axes.get(i).copied().unwrap_or(Axis::ONCE));
-    let distance =
-        if candidate == Candidate::Direct { Offset::default() } else { loops.prefetch_distance() };
+    let distance = distance(loops, candidate);
     let mut cursor = Cursor::new(loops.axes.get(2..).unwrap_or_default(), loops.start, 0);
     loop {
         let Buffers { src, dst, .. } = buffers.moved(cursor.at);
@@ -48,18 +47,8 @@ pub unsafe fn run(loops: &Loops, buffers: Buffers, candidate: Candidate) {
                         .transpose(cell, tier);
                 }
                 StridedKernel::Channels(shuffle) => {
-                    let windows = Channels::windows(shuffle, src);
-                    let plane_pitch = second.dst;
-                    Channels {
-                        shuffle,
-                        windows,
-                        dst,
-                        pixels: inner,
-                        plane_pitch,
-                        candidate,
-                        distance,
-                    }
-                    .copy(tier);
+                    row_of(loops, shuffle, buffers.moved(cursor.at), candidate, distance)
+                        .copy(tier);
                 }
             }
         }
@@ -70,4 +59,31 @@ pub unsafe fn run(loops: &Loops, buffers: Buffers, candidate: Candidate) {
     if candidate.streams() {
         fence();
     }
+}
+
+#[inline]
+fn distance(loops: &Loops, candidate: Candidate) -> Offset {
+    if candidate == Candidate::Direct { Offset::default() } else { loops.prefetch_distance() }
+}
+
+/// The row of pixels that starts at these buffers.
+#[inline]
+fn row_of<'a>(
+    loops: &Loops,
+    shuffle: &'a Shuffle,
+    Buffers { src, dst, .. }: Buffers,
+    candidate: Candidate,
+    distance: Offset,
+) -> Channels<'a> {
+    let windows = Channels::windows(shuffle, src);
+    let (pixels, plane_pitch) = (loops.axes[0], loops.axes[1].dst);
+    Channels { shuffle, windows, dst, pixels, plane_pitch, candidate, distance }
+}
+
+/// The row of pixels that is all of some loops, if they have no more.
+pub fn only_row(loops: &Loops, buffers: Buffers, candidate: Candidate) -> Option<Channels<'_>> {
+    let StridedKernel::Channels(shuffle) = &loops.kernel else { return None };
+    let buffers = buffers.moved(loops.start);
+    (loops.axes.len() == 2)
+        .then(|| row_of(loops, shuffle, buffers, candidate, distance(loops, candidate)))
 }
