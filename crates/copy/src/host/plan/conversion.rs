@@ -105,7 +105,10 @@ fn chunks(task: &ConversionTask) -> SmallVec<[usize; 5]> {
     let mut cutter = Cutter::new(&nest);
     cutter.grow(TileBudget { dst: RUN, src: RUN, most });
     // A move costs more to start on each box, unless it only reorders channels.
-    let has_channels = task.loops.iter().any(|each| each.len <= MOST_EVEN);
+    let is_innermost =
+        |each: &Loop<4>| [SRC, DST].iter().any(|&i| each.steps[i].unsigned_abs() == task.size(i));
+    let is_channels = |each: &Loop<4>| each.len <= MOST_EVEN && is_innermost(each);
+    let has_channels = task.tier.shuffles() && task.loops.iter().any(is_channels);
     let bytes =
         if has_channels || !task.needs_stages() { SEQUENTIAL_BOX } else { 2 * SEQUENTIAL_BOX };
     cutter.grow(TileBudget { dst: bytes, src: 0, most: bytes });

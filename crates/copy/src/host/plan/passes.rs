@@ -45,7 +45,7 @@ pub struct Drain {
     pub padding: usize,
     /// They count from the box's first element.
     pub runs: Vec<Run>,
-    /// The lines of the next box's source, if the drain prefetches those.
+    /// The lines of an upcoming box's source, if the drain prefetches those.
     pub prefetch: Vec<isize>,
     /// Whether it prefetches them into the first-level cache, and not the second.
     pub first_level: bool,
