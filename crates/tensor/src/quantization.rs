@@ -342,6 +342,14 @@ fn host_only(what: &'static str) -> Error {
     CopyError::HostOnly { what }.into()
 }
 
+fn zero_points_on_host<Raw>(zero_points: Option<Side<'_, Raw>>) -> Result<Option<Raw>> {
+    match zero_points {
+        Some(Side::Device(_)) => Err(host_only("use zero points")),
+        Some(Side::Host(zero_points)) => Ok(Some(zero_points)),
+        None => Ok(None),
+    }
+}
+
 /// Calls `work` with a source, or with a copy of it that is on the device of `dst` and clear of that.
 fn clear_of(
     dst: &DynViewMut<'_>,
@@ -357,11 +365,7 @@ fn write_quantized(
     src: &DynView<'_>,
     parts: &Quantized<DynViewMut<'_>>,
 ) -> Result<()> {
-    let zero_points = match parts.zero_points.as_ref().map(DynViewMut::side) {
-        Some(Side::Device(_)) => return Err(host_only("use zero points")),
-        Some(Side::Host(zero_points)) => Some(zero_points),
-        None => None,
-    };
+    let zero_points = zero_points_on_host(parts.zero_points.as_ref().map(DynViewMut::side))?;
     match (src.side(), parts.values.side(), parts.scales.side()) {
         (Side::Host(src), Side::Host(values), Side::Host(scales)) => {
             // SAFETY: the invariants of the views, which are clear of each other.
@@ -380,11 +384,7 @@ fn write_dequantized(
     parts: &Quantized<DynView<'_>>,
     dst: &DynViewMut<'_>,
 ) -> Result<()> {
-    let zero_points = match parts.zero_points.as_ref().map(DynView::side) {
-        Some(Side::Device(_)) => return Err(host_only("use zero points")),
-        Some(Side::Host(zero_points)) => Some(zero_points),
-        None => None,
-    };
+    let zero_points = zero_points_on_host(parts.zero_points.as_ref().map(DynView::side))?;
     match (parts.values.side(), parts.scales.side(), dst.side()) {
         (Side::Host(values), Side::Host(scales), Side::Host(dst)) => {
             // SAFETY: the invariants of the views, and the sources are clear of `dst`.

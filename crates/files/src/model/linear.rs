@@ -31,7 +31,8 @@ const ROUTERS: &str = "router gate shared_expert_gate";
 /// Models whose layers are `Conv1D`s, which hold a linear layer's weight transposed.
 const CONV1D_MODELS: &str = "gpt2 openai-gpt imagegpt decision_transformer";
 
-fn is_among(word: &str, list: &str) -> bool {
+/// Whether a word is in a list of words with spaces between them.
+pub fn is_among(word: &str, list: &str) -> bool {
     list.split(' ').any(|each| each == word)
 }
 

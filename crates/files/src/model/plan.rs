@@ -27,12 +27,14 @@ pub struct Step {
 }
 
 impl Step {
-    /// The tensors that are written.
-    pub fn parts(&self) -> Vec<Part> {
-        match self.scheme {
+    /// The name, shape and type of each tensor that is written.
+    pub fn parts(&self) -> Vec<(String, Vec<usize>, DType)> {
+        let parts = match self.scheme {
             Some(scheme) => scheme.parts([self.shape[0], self.shape[1]], self.scale_dtype()),
             None => vec![("", self.shape.clone(), self.dtype)],
-        }
+        };
+        let named = |(suffix, shape, dtype): Part| (self.name.clone() + suffix, shape, dtype);
+        parts.into_iter().map(named).collect()
     }
 
     pub fn scale_dtype(&self) -> DType {

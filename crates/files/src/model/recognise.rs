@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::block::{block_of, stated_blocks};
 use super::config::Config;
+use super::linear::is_among;
 use super::quantized::{GlobalScale, Packing, QuantizedWeight};
 use crate::disk::errors::invalid;
 use crate::safetensors::{Reader, TensorInfo};
@@ -52,10 +53,9 @@ pub fn recognise(
     let quantizes_cache = !config.quantization["kv_cache_scheme"].is_null();
     for (name, _) in reader.iter() {
         let (module, last) = split(name);
-        let is_among = |list: &str| list.split(' ').any(|each| each == last);
         let is_beside_weight = || weights.contains_key(&format!("{module}weight"));
-        if is_among(OF_ACTIVATIONS) && is_beside_weight()
-            || is_among(OF_THE_CACHE) && (quantizes_cache || is_beside_weight())
+        if is_among(last, OF_ACTIVATIONS) && is_beside_weight()
+            || is_among(last, OF_THE_CACHE) && (quantizes_cache || is_beside_weight())
         {
             consumed.insert(name.into());
         }

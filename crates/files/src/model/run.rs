@@ -175,9 +175,7 @@ impl<'a, 'p> Run<'a, 'p> {
     }
 
     fn quantize(&mut self, step: &Step, scheme: Scheme, draft: &mut Draft) -> Result<Loss> {
-        let names = Vec::from_iter(
-            step.parts().iter().map(|(suffix, ..)| format!("{}{suffix}", step.name)),
-        );
+        let names = Vec::from_iter(step.parts().into_iter().map(|(name, ..)| name));
         let mut how = scheme.quantization(step.scale_dtype());
         if scheme.format == Format::Nvfp4 {
             let global_scale = self.shared_global_scale(step, scheme)?;

@@ -9,7 +9,7 @@ use restride_tensor::Result;
 use super::companions::Companions;
 use super::config::{self, BLOCK_KEY, QUANTIZATION_KEY};
 use super::json::Object;
-use super::plan::Plan;
+use super::plan::{Plan, Step};
 use super::run::{Run, Summary};
 use crate::disk::errors::{in_file, invalid};
 use crate::disk::folder::NewFolder;
@@ -101,11 +101,7 @@ fn write_shard(
         metadata.insert(QUANTIZATION_KEY.into(), quantization.to_string());
     }
     let steps = || plan.steps.iter().filter(|step| step.shard == shard);
-    let parts = Vec::from_iter(steps().flat_map(|step| {
-        step.parts()
-            .into_iter()
-            .map(|(suffix, shape, dtype)| (step.name.clone() + suffix, shape, dtype))
-    }));
+    let parts = Vec::from_iter(steps().flat_map(Step::parts));
     let declared = parts.iter().map(|(name, shape, dtype)| (&name[..], &shape[..], *dtype));
     let mut draft = Draft::start(path, open, declared, &metadata)?;
     steps().try_for_each(|step| run.write(step, &mut draft))?;
@@ -116,8 +112,8 @@ fn write_shard(
 fn new_index(plan: &Plan<'_>, mut index: Object, shards: &[PathBuf], total: u64) -> String {
     let mut weight_map = BTreeMap::new();
     for step in &plan.steps {
-        for (suffix, ..) in step.parts() {
-            weight_map.insert(step.name.clone() + suffix, shards[step.shard].to_string_lossy());
+        for (name, ..) in step.parts() {
+            weight_map.insert(name, shards[step.shard].to_string_lossy());
         }
     }
     let mut metadata = index.object("metadata").unwrap_or_default();

@@ -9,8 +9,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use crate::hardware::{LINE, aliases};
-use crate::host::plan::Band;
-use crate::host::plan::Squares;
+use crate::host::plan::{Band, Squares};
 use crate::host::run::{Matrix, move_block};
 use crate::host::simd::prefetch;
 use crate::request::nest::{Axis, Cursor, Offset};

@@ -22,7 +22,7 @@ pub unsafe fn run(loops: &Loops, buffers: Buffers, candidate: Candidate) {
     let distance = distance(loops, candidate);
     let mut cursor = Cursor::new(loops.axes.get(2..).unwrap_or_default(), loops.start, 0);
     loop {
-        let Buffers { src, dst, .. } = buffers.moved(cursor.at);
+        let here @ Buffers { src, dst, .. } = buffers.moved(cursor.at);
         // SAFETY: the caller's contract, and the planner's check: the first two loops suit the kernel.
         unsafe {
             match &loops.kernel {
@@ -47,8 +47,7 @@ pub unsafe fn run(loops: &Loops, buffers: Buffers, candidate: Candidate) {
                         .transpose(cell, tier);
                 }
                 StridedKernel::Channels(shuffle) => {
-                    row_of(loops, shuffle, buffers.moved(cursor.at), candidate, distance)
-                        .copy(tier);
+                    row_of(loops, shuffle, here, candidate, distance).copy(tier);
                 }
             }
         }

@@ -17,7 +17,7 @@ use crate::request::encoding::Encoding;
 use crate::request::nest::{Axes, Axis, Cursor, Nest};
 use crate::request::operand::{RawDestination, RawSource};
 use crate::request::scales::PerBlock;
-use crate::spare::spare_vec;
+use crate::spare::collect;
 use crate::tuning::Tuning;
 
 /// For each of some blocks, in row-major order, the bits of a greatest magnitude as an `f32`.
@@ -182,24 +182,21 @@ unsafe fn magnitudes(
     greatest
 }
 
-/// The elements of a source in row-major order, as a type that `T` is.
-unsafe fn read<T>(src: RawSource<'_>, dtype: DType, tuning: Tuning) -> Result<Vec<T>> {
-    debug_assert_eq!(size_of::<T>(), dtype.size());
-    let layout = &src.layout.packed(Default::default());
-    let mut all = spare_vec::<T>(layout.len())?;
+/// The elements of a source in row-major order.
+unsafe fn read_floats(src: RawSource<'_>, tuning: Tuning) -> Result<Vec<f32>> {
     // SAFETY: the caller vouches for the source, and the copy fills the `Vec`.
     unsafe {
-        cast(src, RawDestination::new(all.as_mut_ptr().cast(), layout, dtype), tuning)?;
-        all.set_len(layout.len());
+        collect(src.layout, |base: *mut f32, layout| {
+            cast(src, RawDestination::new(base.cast(), layout, DType::F32), tuning)
+        })
     }
-    Ok(all)
 }
 
 /// # Safety
 /// The source is as C1 says.
 pub unsafe fn read_per_block(src: RawSource<'_>, tuning: Tuning) -> Result<PerBlock> {
     // SAFETY: the caller's contract.
-    let values = unsafe { read::<f32>(src, DType::F32, tuning) }?;
+    let values = unsafe { read_floats(src, tuning) }?;
     Ok(PerBlock { values, layout: src.layout.packed(Default::default()) })
 }
 
@@ -221,7 +218,7 @@ unsafe fn first_not_finite(src: RawSource<'_>) -> Result<Option<CopyError>> {
     for ranges in (0..boxes.count()).map(|number| boxes.ranges(number)) {
         let src = RawSource { layout: &part(src.layout, &ranges), ..src };
         // SAFETY: the caller's contract.
-        let values = unsafe { read::<f32>(src, DType::F32, Tuning::current()) }?;
+        let values = unsafe { read_floats(src, Tuning::current()) }?;
         if let Some(number) = values.iter().position(|value| !value.is_finite()) {
             let within = packed_part(&ranges).index_of(number)?;
             let index = ranges.iter().zip(&*within).map(|(range, i)| range.start + i).collect();
